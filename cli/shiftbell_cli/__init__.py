@@ -1,0 +1,1 @@
+"""The `shiftbell` command: parsing and printing only."""

@@ -1,0 +1,1 @@
+"""Crons, documents, records and wire messages."""

@@ -1,0 +1,1 @@
+"""The messages that agents and hubs exchange."""

@@ -1,0 +1,1 @@
+"""Deploys schedules, picks leaders and shows what happened."""
