@@ -1,0 +1,64 @@
+"""What a service and systemd say to each other. Outside a service, all of it does nothing."""
+
+import os
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from shiftbell.times import Millis
+
+
+class Notifier:
+    """Speaks the protocol of sd_notify(3)."""
+
+    def __init__(self) -> None:
+        address = os.environ.get("NOTIFY_SOCKET", "")
+        self._address = "\0" + address[1:] if address.startswith("@") else address
+        self._status = ""
+        self.watchdog_period = _watchdog_period()
+        """How often to call `watchdog`, or None when systemd is not watching."""
+
+    def ready(self) -> None:
+        self._send("READY=1")
+
+    def status(self, text: str) -> None:
+        """Set the line that `systemctl status` shows."""
+        line = " ".join(text.split())  # a line break would begin another message
+        if line != self._status:
+            self._status = line
+            self._send(f"STATUS={line}")
+
+    def watchdog(self) -> None:
+        self._send("WATCHDOG=1")
+
+    def stopping(self) -> None:
+        self._send("STOPPING=1")
+
+    def _send(self, message: str) -> None:
+        if not self._address:
+            return
+        # A manager that is busy or restarting must neither stall nor end the service.
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.sendto(message.encode(errors="replace"), socket.MSG_DONTWAIT, self._address)
+
+
+def _watchdog_period() -> Millis | None:
+    microseconds = os.environ.get("WATCHDOG_USEC", "")
+    own_pid = str(os.getpid())
+    if not microseconds.isdecimal() or os.environ.get("WATCHDOG_PID", own_pid) != own_pid:
+        return None
+    return max(1, int(microseconds) // 1000 // 3)  # so that one lost message does no harm
+
+
+def credential(name: str) -> str | None:
+    """The text of a credential that the unit loads, such as `token`."""
+    folder = os.environ.get("CREDENTIALS_DIRECTORY")
+    if not folder or not (path := Path(folder, name)).exists():
+        return None
+    return path.read_text(encoding="utf-8-sig", errors="replace").strip() or None
+
+
+def is_journal(descriptor: int) -> bool:
+    """Whether output goes to the journal, which adds times itself and reads `<3>` as a priority."""
+    stream = os.fstat(descriptor)
+    return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
