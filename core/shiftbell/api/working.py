@@ -1,0 +1,68 @@
+"""Running a schedule now, cancelling a run, and the work queue."""
+
+from datetime import datetime
+from typing import ClassVar, Literal
+from uuid import uuid7
+
+from msgspec import Struct, field
+
+from shiftbell.api.base import Call, Route
+from shiftbell.records import Cause
+
+
+class Invoked(Struct):
+    run_id: str
+    schedule: str
+    env: str
+    agent: str
+
+
+class Invoke(Call[Invoked]):
+    """Run a schedule now, and answer once an agent has taken the run.
+
+    A request that repeats a `run_id` starts nothing new. If no agent takes the run promptly the
+    answer is 503, and it never runs.
+    """
+
+    route: ClassVar = Route("POST", "invoke", "operator")
+    schedule: str
+    env: str
+    endpoint: str | None = None
+    agent: str | None = None
+    run_id: str = field(default_factory=lambda: str(uuid7()))
+
+
+class Cancelled(Struct):
+    run_id: str
+    schedule: str
+    env: str
+    agent: str | None  # none if it was still waiting for a worker
+    message: str
+
+
+class Cancel(Call[Cancelled]):
+    """End a run, or take it out of the queue."""
+
+    route: ClassVar = Route("POST", "cancel", "operator")
+    run_id: str
+
+
+class QueueItem(Struct):
+    run_id: str
+    schedule: str
+    env: str
+    trigger: Cause
+    state: Literal["waiting", "running", "unknown"]
+    reason: str  # why it waits, or is unknown
+    agent: str | None
+    scheduled_at: datetime | None
+    queued_at: datetime
+
+
+class ListQueue(Call[list[QueueItem]]):
+    """The items of the work queue that have not ended, oldest first."""
+
+    route: ClassVar = Route("GET", "queue", "viewer")
+    env: str | None = None
+    schedule: str | None = None
+    limit: int = 1000

@@ -1,0 +1,211 @@
+"""What is deployed where, and what was. Changes to it are made in `deploying.py`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2b
+from itertools import batched
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import bindparam, select
+
+from shiftbell.dispatching import is_queued, needs_term
+from shiftbell.errors import InvalidError, NotFoundError
+from shiftbell.features import features_needed
+from shiftbell.schedule import Schedule
+from shiftbell.times import Millis
+from shiftbell.variables import resolve
+from shiftbell.wire.assignments import Assignment
+from shiftbell_hub.database import Tx
+from shiftbell_hub.matching import Candidate, fits, matches, why_unmatched
+from shiftbell_hub.tables.deployments import deployment_changes, deployments, revisions
+
+__all__ = [
+    "Action",
+    "Catalog",
+    "Deployment",
+    "DeploymentChange",
+    "Stored",
+    "catalog",
+    "changes",
+    "deployed",
+    "deployed_at_time",
+    "find",
+    "matches",
+    "require",
+    "why_unmatched",
+]
+
+type Action = Literal["deploy", "rollback", "undeploy", "pause", "resume", "values"]
+
+
+class Stored(Struct, frozen=True, omit_defaults=True):
+    assignment: Assignment
+    deployed_at: Millis
+    deployed_by: str
+    overrides: dict[str, str] = {}
+    earlier: tuple[str, ...] = ()  # the versions that rollback returns to, the next one last
+
+
+_decode = msgspec.msgpack.Decoder(Stored).decode
+
+
+class Deployment:
+    """A version of a schedule in an environment. It is shared through a cache: never change it."""
+
+    def __init__(self, env: str, stored: Stored, stamp: str = "") -> None:
+        self.env = env
+        self.stored = stored
+        self.stamp = stamp
+        self.assignment = stored.assignment
+        self.schedule = stored.assignment.schedule
+        self.name = self.schedule.name
+        self.version = self.schedule.version or ""
+        self.paused_until = stored.assignment.paused_until
+        self.deployed_at = stored.deployed_at
+        self.deployed_by = stored.deployed_by
+        self.needs_term = needs_term(self.schedule)
+
+    def paused(self, now: Millis) -> bool:
+        return self.paused_until is not None and now < self.paused_until
+
+    @property
+    def resolved(self) -> Schedule | None:
+        """With variables filled in and secrets masked; None when there is a `problem`."""
+        return self._resolution if isinstance(self._resolution, Schedule) else None
+
+    @property
+    def problem(self) -> str | None:
+        return self._resolution if isinstance(self._resolution, str) else None
+
+    @cached_property
+    def _resolution(self) -> Schedule | str:
+        masked = dict.fromkeys(self.assignment.secrets, "(secret)")
+        try:
+            return resolve(self.schedule, self.assignment.variables | masked)
+        except InvalidError as error:
+            return str(error)
+
+    @cached_property
+    def digest(self) -> str:
+        encoded = msgspec.msgpack.encode(self.assignment, order="deterministic")
+        return blake2b(encoded, digest_size=8).hexdigest()
+
+    @cached_property
+    def features(self) -> frozenset[str]:
+        return features_needed(self.schedule)
+
+    def fits(self, agent: Candidate) -> bool:
+        return fits(self.schedule.requirements, self.features, agent)
+
+
+@dataclass
+class Catalog:
+    """An environment's deployments at one revision, in the order of their names."""
+
+    revision: str | None
+    by_name: dict[str, Deployment]
+
+    def matching(self, agent: Candidate) -> list[Deployment]:
+        labels = (None, *agent.labels.items())
+        return [d for label in labels for d in self._by_label.get(label, ()) if d.fits(agent)]
+
+    def agents_for[A: Candidate](self, agents: Iterable[A]) -> dict[str, list[A]]:
+        """The matching agents of every schedule, in the order given."""
+        found: dict[str, list[A]] = {name: [] for name in self.by_name}
+        for agent in agents:
+            for deployment in self.matching(agent):
+                found[deployment.name].append(agent)
+        return found
+
+    @cached_property
+    def queued(self) -> list[Deployment]:
+        return [d for d in self.by_name.values() if is_queued(d.schedule)]
+
+    @cached_property
+    def _by_label(self) -> dict[tuple[str, str] | None, list[Deployment]]:
+        """Each deployment under its rarest requirement, so that an agent tests few of them."""
+        everything = self.by_name.values()
+        uses = Counter(label for d in everything for label in d.schedule.requirements.items())
+        index = defaultdict(list)
+        for deployment in everything:
+            required = deployment.schedule.requirements.items()
+            index[min(required, key=uses.__getitem__, default=None)].append(deployment)
+        return index
+
+
+# Stamps are random, so an entry left by another store or an undone transaction is never mistaken.
+_catalogs: dict[str, Catalog] = {}
+_REVISION = select(revisions.c.stamp).where(revisions.c.env == bindparam("env"))
+_ONE = select(deployments.c.state, deployments.c.stamp).where(
+    deployments.c.env == bindparam("env"), deployments.c.schedule == bindparam("name")
+)
+
+
+def catalog(tx: Tx, env: str) -> Catalog:
+    """One small query while nothing has changed; after a change, only that is decoded again."""
+    revision = tx.execute(_REVISION, {"env": env}).scalar()
+    cached = _catalogs.get(env) or Catalog(None, {})
+    if cached.revision == revision:
+        return cached
+    here = deployments.c.env == env
+    stamps = sorted(tx.execute(select(deployments.c.schedule, deployments.c.stamp).where(here)))
+    known = {deployment.stamp: deployment for deployment in cached.by_name.values()}
+    for names in batched((name for name, stamp in stamps if stamp not in known), 500, strict=False):
+        query = select(deployments.c.state, deployments.c.stamp)
+        for state, stamp in tx.execute(query.where(here, deployments.c.schedule.in_(names))):
+            known[stamp] = Deployment(env, _decode(state), stamp)
+    fresh = _catalogs[env] = Catalog(revision, {name: known[stamp] for name, stamp in stamps})
+    return fresh
+
+
+def find(tx: Tx, env: str, name: str) -> Deployment | None:
+    row = tx.execute(_ONE, {"env": env, "name": name}).first()
+    return Deployment(env, _decode(row.state), row.stamp) if row else None
+
+
+def require(tx: Tx, env: str, name: str) -> Deployment:
+    if deployment := find(tx, env, name):
+        return deployment
+    raise NotFoundError(
+        f"{name} is not deployed in {env}. `shiftbell get schedules --env {env}` shows what is."
+    )
+
+
+def deployed(tx: Tx, env: str, name: str | None = None) -> list[Deployment]:
+    by_name = catalog(tx, env).by_name
+    if name is None:
+        return list(by_name.values())
+    return [by_name[name]] if name in by_name else []
+
+
+class DeploymentChange(NamedTuple):
+    time: Millis
+    action: Action
+    actor: str
+    deployment: Deployment | None  # from then on; none once undeployed
+
+
+def changes(
+    tx: Tx, env: str, name: str, limit: int = 100, through: Millis | None = None
+) -> list[DeploymentChange]:
+    """Newest first."""
+    column = deployment_changes.c
+    query = select(column.time, column.action, column.actor, column.state)
+    query = query.where(column.env == env, column.schedule == name)
+    if through is not None:
+        query = query.where(column.time <= through)
+    rows = tx.execute(query.order_by(column.id.desc()).limit(limit))
+    return [
+        DeploymentChange(time, action, actor, Deployment(env, _decode(state)) if state else None)
+        for time, action, actor, state in rows
+    ]
+
+
+def deployed_at_time(tx: Tx, env: str, name: str, time: Millis) -> Deployment | None:
+    """The deployment as it was then, with the values and the pause of that time."""
+    latest = changes(tx, env, name, limit=1, through=time)
+    return latest[0].deployment if latest else None
