@@ -34,9 +34,5 @@ def command(*arguments: str) -> list[str]:
 
 
 def command_environment() -> dict[str, str]:
-    """The variables that a command starts from.
-
-    Always pass them explicitly: the single file sets a few for its own OpenSSL, out of sight of
-    `os.environ`, and a child that merely inherits would get those too.
-    """
+    """The variables that a command starts from. The single file adds none of its own."""
     return {name: value for name, value in os.environ.items() if name not in _PRIVATE_VARIABLES}

@@ -1,0 +1,108 @@
+"""Lays out the Python side of the bundle: the standard library, our packages and their needs."""
+
+import fnmatch
+import importlib.metadata
+import importlib.util
+import py_compile
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+LIBRARY = Path(sys.platlibdir, f"python{sysconfig.get_python_version()}")
+PACKAGES = LIBRARY / "site-packages"
+
+OUR_PACKAGES = ["shiftbell", "shiftbell_hubclient", "shiftbell_agent", "shiftbell_cli"]
+HUB_ONLY = {
+    "alembic",
+    "apprise",
+    "asyncpg",
+    "cryptography",
+    "jinja2",
+    "prometheus-client",
+    "sqlalchemy",
+}
+
+# The rest of the standard library stays, because users' own functions may import any of it.
+UNUSED_LIBRARY = """
+    site-packages test config-* ensurepip venv idlelib tkinter turtle* _tkinter.* pydoc_data
+    _pyrepl curses _curses* readline.* _test* _ctypes_test.* _xx* xx* *.orig sitecustomize.py
+""".split()  # noqa: SIM905
+UNUSED_ANYWHERE = """
+    __pycache__ *.pyi *.pyx *.pxd *.pxi *.c *.cpp *.h *.hash py.typed _testcapi.*
+    RECORD INSTALLER REQUESTED direct_url.json
+""".split()  # noqa: SIM905
+
+
+def lay_out(bundle: Path) -> None:
+    files = dict(_library()) | dict(_our_packages()) | dict(_dependencies())
+    files[PACKAGES / "sitecustomize.py"] = Path(__file__).with_name("sitecustomize.py")
+    names = [name for name in files if not _has_part(name, UNUSED_ANYWHERE)]
+    sources = [files[name] for name in names]
+    with ProcessPoolExecutor() as pool:
+        list(pool.map(_place, sources, names, [bundle] * len(names), chunksize=32))
+
+
+def _place(source: Path, name: Path, bundle: Path) -> None:
+    target = bundle / name
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if name.suffix == ".py":
+        # Bytecode alone, with no time in it, so that one source always gives one bundle.
+        py_compile.compile(
+            str(source),
+            str(target.with_suffix(".pyc")),
+            str(name),
+            doraise=True,
+            invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH,
+        )
+    else:
+        shutil.copyfile(source, target)
+
+
+def _has_part(path: Path, patterns: list[str]) -> bool:
+    return any(fnmatch.filter(path.parts, pattern) for pattern in patterns)
+
+
+def _files_under(folder: Path, place: Path, unused: list[str]) -> Iterator[tuple[Path, Path]]:
+    for parent, folders, names in folder.walk():
+        folders[:] = [name for name in folders if not _has_part(Path(name), unused)]
+        for name in names:
+            if not _has_part(Path(name), unused):
+                yield place / parent.relative_to(folder) / name, parent / name
+
+
+def _library() -> Iterator[tuple[Path, Path]]:
+    unused = [*UNUSED_LIBRARY, "__pycache__"]
+    return _files_under(Path(sysconfig.get_path("stdlib")), LIBRARY, unused)
+
+
+def _our_packages() -> Iterator[tuple[Path, Path]]:
+    for package in OUR_PACKAGES:
+        folder = Path(importlib.util.find_spec(package).origin).parent
+        yield from _files_under(folder, PACKAGES / package, [])
+
+
+def _dependencies() -> Iterator[tuple[Path, Path]]:
+    """Every file of every distribution that the agent needs, licences included."""
+    waiting, seen = _needs("shiftbell") - HUB_ONLY, set()
+    while waiting:
+        name = waiting.pop()
+        seen.add(name)
+        waiting |= _needs(name) - seen
+        for file in importlib.metadata.files(name):
+            if ".." not in file.parts:  # those are its scripts
+                yield PACKAGES / file, Path(file.locate())
+
+
+def _needs(distribution: str) -> set[str]:
+    requirements = map(Requirement, importlib.metadata.requires(distribution) or [])
+    return {
+        canonicalize_name(requirement.name)
+        for requirement in requirements
+        if not requirement.marker or requirement.marker.evaluate({"extra": ""})
+    }
