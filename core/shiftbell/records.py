@@ -42,6 +42,7 @@ class Record(Struct, frozen=True, array_like=True, tag=0, gc=False):
     ticks: int = 1
     last_tick: Millis | None = None  # set when ticks > 1
     clock_synced: bool = True
+    lines: int = 0  # how many the run printed, its last line included
 
 
 class Notice(Struct, frozen=True, array_like=True, tag=1, gc=False):
