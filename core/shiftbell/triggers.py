@@ -1,0 +1,51 @@
+"""When a schedule falls due, in ticks and in words."""
+
+import zlib
+
+from shiftbell.cron.ticks import Trigger, cron_trigger, period_trigger
+from shiftbell.schedule import Schedule
+from shiftbell.times import Millis
+from shiftbell.variables import names_in_text
+from shiftbell.wording import listed
+
+__all__ = ["Trigger", "describe", "jitter_offset", "trigger_of"]
+
+
+def trigger_of(schedule: Schedule) -> Trigger | None:
+    """The ticks of a resolved schedule, or None if it has none. Raises `CronError`."""
+    if schedule.cron is not None:
+        return cron_trigger(schedule.cron, schedule.timezone)
+    if schedule.every is not None:
+        return period_trigger(schedule.every)
+    return None
+
+
+def jitter_offset(schedule: Schedule, agent_name: str) -> Millis:
+    """How long after each tick this agent starts it. The same on every start and every host."""
+    if not schedule.jitter:
+        return 0
+    checksum = zlib.crc32(f"{agent_name}\n{schedule.name}".encode())
+    # The golden-ratio multiplier spreads names that differ in one character, as hosts' do.
+    return (checksum * 0x9E3779B1 % 2**32) * (schedule.jitter + 1) >> 32
+
+
+def describe(schedule: Schedule, resolved: Schedule | None = None) -> str:
+    """Such as `Every 30 seconds (0/30 * * * * ?, from close-cron)`.
+
+    `resolved` is the schedule with its variables filled in, or None if that was not possible.
+    """
+    sources = names_in_text(schedule.cron or "")
+    if resolved is None and (needed := sources + names_in_text(schedule.timezone)):
+        return f"No times until there is a value for {listed(needed)}"
+    shown = resolved or schedule
+    if trigger := trigger_of(shown):
+        if shown.cron is None:
+            return trigger.words
+        origin = f", from {listed(sources)}" if sources else ""
+        return f"{trigger.words} ({' '.join(shown.cron.split())}{origin})"
+    if after := shown.after:
+        outcomes = f" {listed(after.outcomes, 'or')}" if after.outcomes else ""
+        return f"After each{outcomes} record of {after.schedule}"
+    if webhook := schedule.webhook:
+        return f"On each request to {webhook.listen}{webhook.path}"
+    return "Only when asked"
