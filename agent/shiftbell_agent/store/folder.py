@@ -1,0 +1,67 @@
+"""The state folder's small files: the lock and the agent's key."""
+
+import fcntl
+import os
+from pathlib import Path
+
+from shiftbell.errors import ConflictError
+
+KEY_BYTES = 32
+
+
+class FolderLock:
+    """Keeps a second agent out. The system releases it when its holder dies."""
+
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._file = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Written in place, which needs no room on a full disk.
+            os.pwrite(self._file, b"%-10d\n" % os.getpid(), 0)
+        except OSError as error:
+            os.close(self._file)
+            if not isinstance(error, BlockingIOError):
+                raise
+            raise ConflictError(
+                f"Another agent, process {holder_of(folder)}, is using {folder}. "
+                "Stop it, or give this one its own --state-dir."
+            ) from None
+
+    def release(self) -> None:
+        os.pwrite(self._file, b"%-10d\n" % 0, 0)
+        os.close(self._file)
+
+
+def holder_of(folder: Path) -> int | None:
+    """The process that took the lock last, unless it has let go. It may have died since."""
+    try:
+        return int((folder / "lock").read_bytes()) or None
+    except OSError, ValueError:
+        return None
+
+
+def agent_key(folder: Path) -> bytes:
+    """The secret behind the agent's identity. It is apart from the database, to outlive damage."""
+    path = folder / "identity.key"
+    if not path.exists():
+        write_durably(path, os.urandom(KEY_BYTES))
+    return path.read_bytes()
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """Replace a private file, all at once."""
+    draft = path.with_name(path.name + ".new")
+    draft.touch(mode=0o600)
+    draft.write_bytes(content)
+    sync(draft)
+    draft.replace(path)
+    sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    file = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(file)
+    finally:
+        os.close(file)

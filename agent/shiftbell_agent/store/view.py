@@ -1,0 +1,127 @@
+"""Reading an agent's store from another process, also while the agent runs."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from shiftbell.errors import NotFoundError
+from shiftbell.records import Chunk, Notice, Record
+from shiftbell.times import Millis
+from shiftbell_agent.store import outbox, schema
+from shiftbell_agent.store.budget import used_bytes
+from shiftbell_agent.store.folder import holder_of
+from shiftbell_agent.store.outbox import Lane
+from shiftbell_agent.store.schema import StoreError
+
+# Rows read at a time. A slow reader must not hold a snapshot, or the journal would grow.
+PAGE_ROWS: dict[Lane, int] = {"records": 1000, "logs": 32}
+
+_RECORDS: msgspec.msgpack.Decoder[Record | Notice] = msgspec.msgpack.Decoder(Record | Notice)
+_CHUNKS = msgspec.msgpack.Decoder(Chunk)
+
+
+class StoreView:
+    def __init__(self, state_dir: Path) -> None:
+        self._folder = state_dir
+        self._path = state_dir / schema.FILE_NAME
+        with self._reading():
+            self._path.stat()
+            self._db = schema.connect_read_only(self._path)
+            if schema.format_of(self._db, self._path) == 0:
+                raise FileNotFoundError
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._db.close()
+
+    @property
+    def agent_is_running(self) -> bool:
+        if holder := holder_of(self._folder):
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(holder, 0)
+                return True
+        return False
+
+    @property
+    def backlog(self) -> int:
+        """How many records no hub has confirmed."""
+        with self._reading():
+            confirmed = outbox.position_of(self._db, "records").confirmed
+            return outbox.count_after(self._db, "records", confirmed)
+
+    @property
+    def used(self) -> int:
+        with self._reading():
+            return used_bytes(self._db)
+
+    def load(self, kind: str) -> dict[str, bytes]:
+        with self._reading():
+            return schema.load_state(self._db, kind)
+
+    def records(
+        self,
+        after: int = 0,
+        schedule: str | None = None,
+        since: Millis | None = None,
+        newest_first: bool = False,
+    ) -> Iterator[tuple[int, Record | Notice]]:
+        """Sequence numbers and items. `since` goes by when a run ended."""
+        return self._scan("records", _RECORDS, after, schedule, since, newest_first)
+
+    def chunks(
+        self,
+        after: int = 0,
+        schedule: str | None = None,
+        since: Millis | None = None,
+        newest_first: bool = False,
+    ) -> Iterator[tuple[int, Chunk]]:
+        """Sequence numbers and chunks. `since` goes by a chunk's last line."""
+        return self._scan("logs", _CHUNKS, after, schedule, since, newest_first)
+
+    def _scan[T](
+        self,
+        lane: Lane,
+        decoder: msgspec.msgpack.Decoder[T],
+        after: int,
+        schedule: str | None,
+        since: Millis | None,
+        newest_first: bool,
+    ) -> Iterator[tuple[int, T]]:
+        query = (
+            f"SELECT seq, item FROM {lane} WHERE seq > :after AND seq < :before"
+            " AND (:schedule IS NULL OR schedule = :schedule)"
+            " AND (:since IS NULL OR time >= :since)"
+            f" ORDER BY seq {'DESC' if newest_first else 'ASC'} LIMIT {PAGE_ROWS[lane]}"
+        )
+        bounds = {"after": after, "before": 2**63 - 1, "schedule": schedule, "since": since}
+        with self._reading():
+            while rows := self._db.execute(query, bounds).fetchall():
+                for seq, item in rows:
+                    try:
+                        decoded = decoder.decode(item)
+                    except ValueError:
+                        continue  # damaged; the hub reports it
+                    yield seq, decoded
+                bounds["before" if newest_first else "after"] = rows[-1][0]
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError, NotADirectoryError:
+            raise NotFoundError(
+                f"No agent has stored anything in {self._folder}. Check --state-dir."
+            ) from None
+        except PermissionError:
+            raise StoreError(
+                f"Cannot read {self._folder}. Run this as the agent's user, or with sudo."
+            ) from None
+        except sqlite3.Error as error:
+            raise StoreError(f"Cannot read {self._path}: {error}.") from error
