@@ -7,12 +7,13 @@ from msgspec import Struct
 type Role = Literal["agent", "viewer", "operator", "admin"]
 
 PREFIX = "/api/v1/"
+KEEPALIVE_SECONDS = 15  # a quiet feed sends an empty list this often
 
 
 class Route(NamedTuple):
     method: Literal["GET", "POST"]  # a GET's fields travel in the query, a POST's as JSON
     path: str
-    role: Role  # the least that may call it; "agent" means agents alone
+    role: Role | Literal["anyone"]  # the least that may call it; "agent" means agents alone
 
 
 class Request(Struct, forbid_unknown_fields=True, omit_defaults=True):

@@ -1,0 +1,3 @@
+from shiftbell_cli.main import main
+
+main()
