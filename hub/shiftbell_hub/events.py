@@ -1,0 +1,89 @@
+"""Reading the event stream, in which records and other events stand in one order."""
+
+from operator import attrgetter
+
+import orjson
+from sqlalchemy import ColumnElement, Table, func, select
+
+from shiftbell.api.seeing import Event, Events
+from shiftbell.observing.views import millis, record_event
+from shiftbell.times import DAY, HOUR, to_datetime
+from shiftbell_hub import records as stored
+from shiftbell_hub.tables.history import events, records, rollups
+from shiftbell_hub.totals import KEPT_FOR
+from shiftbell_hub.transaction import Tx
+
+
+def page(
+    tx: Tx, envs: list[str], wanted: Events, seqs: range, limit: int, newest: bool = False
+) -> list[Event]:
+    """The first `limit` matching events among `seqs`, or the newest, in the order stored."""
+    found: list[Event] = []
+    for env in envs:
+        found += _others(tx, env, wanted, seqs, limit, newest)
+        if wanted.family in (None, "schedule"):
+            found += _records(tx, env, wanted, seqs, limit, newest)
+    found.sort(key=attrgetter("seq"))
+    return found[-limit:] if newest else found[:limit]
+
+
+def _records(
+    tx: Tx, env: str, wanted: Events, seqs: range, limit: int, newest: bool
+) -> list[Event]:
+    seqs = range(max(seqs.start, _first_possible(tx, env, wanted) or seqs.stop), seqs.stop)
+    query = stored.query(*_conditions(records, records.c.ended_at, env, wanted, seqs))
+    query = query.order_by(records.c.seq.desc() if newest else records.c.seq).limit(limit)
+    return [
+        record_event(seq, record, env, agent, wanted.with_body)
+        for seq, _, agent, record in stored.fetch(tx, query)
+    ]
+
+
+def _others(tx: Tx, env: str, wanted: Events, seqs: range, limit: int, newest: bool) -> list[Event]:
+    query = select(events).where(*_conditions(events, events.c.time, env, wanted, seqs))
+    if wanted.family:
+        query = query.where(events.c.family == wanted.family)
+    query = query.order_by(events.c.seq.desc() if newest else events.c.seq).limit(limit)
+    return [
+        Event(
+            seq=row.seq,
+            family=row.family,
+            time=to_datetime(row.time),
+            env=env,
+            message=row.message,
+            schedule=row.schedule,
+            agent=row.agent,
+            body=orjson.loads(row.body or b"{}") if wanted.with_body else None,
+        )
+        for row in tx.execute(query).all()
+    ]
+
+
+def _conditions(
+    table: Table, time: ColumnElement[int], env: str, wanted: Events, seqs: range
+) -> list[ColumnElement[bool]]:
+    conditions = [table.c.env == env, table.c.seq >= seqs.start, table.c.seq < seqs.stop]
+    if wanted.schedule:
+        conditions.append(table.c.schedule == wanted.schedule)
+    if wanted.agent:
+        conditions.append(table.c.agent == wanted.agent)
+    if wanted.since:
+        conditions.append(time >= millis(wanted.since))
+    if wanted.until:
+        conditions.append(time <= millis(wanted.until))
+    return conditions
+
+
+def _first_possible(tx: Tx, env: str, wanted: Events) -> int | None:
+    """Where the records that ended `since` begin, which saves scanning for them. None if none."""
+    since = millis(wanted.since)
+    if since is None or since < tx.now - KEPT_FOR[DAY]:
+        return 1
+    span = HOUR if since > tx.now - 2 * DAY else DAY
+    query = select(func.min(rollups.c.first_seq)).where(
+        rollups.c.env == env, rollups.c.span == span, rollups.c.start > since - span
+    )
+    if wanted.schedule:
+        query = query.where(rollups.c.schedule == wanted.schedule)
+    first: int | None = tx.scalar(query)
+    return first

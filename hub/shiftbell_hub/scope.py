@@ -1,0 +1,42 @@
+"""Which environments a question is about."""
+
+from sqlalchemy import select
+
+from shiftbell.observing.names import no_such_schedule
+from shiftbell_hub.environments import environment_names
+from shiftbell_hub.tables.agents import agents, holdings
+from shiftbell_hub.tables.deployments import deployments, versions
+from shiftbell_hub.tables.history import chunks, summaries
+from shiftbell_hub.transaction import Tx
+
+
+def environments_in(tx: Tx, env: str | None) -> list[str]:
+    return [env] if env else environment_names(tx)
+
+
+def environments_with(tx: Tx, env: str | None, schedule: str) -> list[str]:
+    """Those where the schedule is or was at work. Empty if it is only applied so far."""
+    envs = environments_in(tx, env)
+    found = [each for each in envs if _has(tx, each, schedule)]
+    if found or tx.scalar(
+        select(versions.c.schedule).where(versions.c.schedule == schedule).limit(1)
+    ):
+        return found
+    names = (
+        tx.execute(select(summaries.c.schedule).where(summaries.c.env.in_(envs))).scalars().all()
+    )
+    applied = tx.execute(select(versions.c.schedule).distinct()).scalars().all()
+    raise no_such_schedule(schedule, [*names, *applied], f"in {env}" if env else "on this hub")
+
+
+def _has(tx: Tx, env: str, schedule: str) -> bool:
+    held = holdings.join(agents, holdings.c.identity == agents.c.identity)
+    return any(
+        tx.scalar(select(1).select_from(source).where(own_env == env, name == schedule).limit(1))
+        for source, own_env, name in (
+            (summaries, summaries.c.env, summaries.c.schedule),
+            (deployments, deployments.c.env, deployments.c.schedule),
+            (held, agents.c.env, holdings.c.schedule),
+            (chunks, chunks.c.env, chunks.c.schedule),
+        )
+    )

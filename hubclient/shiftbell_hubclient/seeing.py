@@ -1,0 +1,107 @@
+"""Status, metrics, events, lines, `why` and readers."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass, field
+
+from shiftbell.api.seeing import (
+    LONGEST_WAIT_SECONDS,
+    Acknowledge,
+    Events,
+    GetRun,
+    ListReaders,
+    Logs,
+    Metrics,
+    ReadRecords,
+    RemoveReader,
+    RewindReader,
+    RunLines,
+    RunRecord,
+    SkipReader,
+    Status,
+    Why,
+)
+from shiftbell.errors import UnavailableError
+from shiftbell_hubclient.transport import Transport, feed, method
+
+RETRY_SECONDS = 1
+
+
+@dataclass
+class Delivery:
+    """One record from a reader. It comes again unless it, or a later one, is acknowledged."""
+
+    seq: int
+    record: RunRecord
+    lost: int  # how many records before this one the budget removed unread
+    _acknowledge: Callable[[Delivery], Awaitable[None]] = field(repr=False)
+
+    async def acknowledge(self) -> None:
+        await self._acknowledge(self)
+
+
+class Seeing(Transport):
+    status = method(Status)
+    metrics = method(Metrics)
+    events = feed(Events)
+    logs = feed(Logs)
+    get_run = method(GetRun)
+    run_lines = method(RunLines)
+    why = method(Why)
+    list_readers = method(ListReaders)
+    read_records = method(ReadRecords)
+    acknowledge = method(Acknowledge)
+    skip_reader = method(SkipReader)
+    rewind_reader = method(RewindReader)
+    remove_reader = method(RemoveReader)
+
+    async def follow_reader(self, reader: str, schedule: str, env: str) -> AsyncGenerator[Delivery]:
+        """Every record of a schedule, at least once and in the order stored, for ever.
+
+        Once the hub has answered, this waits out any time that it is away.
+        """
+        request = ReadRecords(reader, schedule, env)
+        batch = await self.call(request)
+        request.wait_seconds = LONGEST_WAIT_SECONDS
+        while True:
+            progress = _Progress(self, request, batch.position, batch.lost)
+            for entry in batch.entries:
+                lost = batch.lost if entry is batch.entries[0] else 0
+                yield Delivery(entry.seq, entry.record, lost, progress.acknowledge)
+                if progress.moved_by_another:
+                    break
+            # A program that acknowledges nothing gets the same records again, but not in a spin.
+            if progress.position == batch.position and (batch.entries or batch.lost):
+                await asyncio.sleep(RETRY_SECONDS)
+            batch = await _patiently(lambda: self.call(request))
+
+
+@dataclass
+class _Progress:
+    """Where a reader stands within one batch."""
+
+    client: Seeing
+    request: ReadRecords
+    position: int
+    lost: int
+    moved_by_another: bool = False
+
+    async def acknowledge(self, delivery: Delivery) -> None:
+        if delivery.seq <= self.position:
+            return
+        read = self.request
+        request = Acknowledge(
+            read.reader, read.schedule, read.env, self.position, delivery.seq, self.lost
+        )
+        if await _patiently(lambda: self.client.call(request)):
+            self.position, self.lost = delivery.seq, 0
+        else:
+            self.moved_by_another = True
+
+
+async def _patiently[T](call: Callable[[], Awaitable[T]]) -> T:
+    while True:
+        try:
+            return await call()
+        except UnavailableError:
+            await asyncio.sleep(RETRY_SECONDS)
