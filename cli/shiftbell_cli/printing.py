@@ -94,7 +94,11 @@ def show[T](
     else:
         lines = [headings, *([_cell(value) for value in row] for row in rows)]
         widths = [min(max(map(len, column)), 60) for column in zip(*lines, strict=True)]
-        say("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+        say(
+            "\n".join(
+                "  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines
+            )
+        )
     return None
 
 

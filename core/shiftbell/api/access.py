@@ -1,7 +1,7 @@
 """Tokens and environments."""
 
 from datetime import datetime
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta, Struct
 
@@ -45,6 +45,12 @@ class WhoAmI(Call[Identity]):
     """Say whose token this is."""
 
     route: ClassVar = Route("GET", "whoami", "anyone")
+
+
+class DescribeApi(Call[dict[str, Any]]):
+    """Describe this API, as OpenAPI."""
+
+    route: ClassVar = Route("GET", "openapi.json", "viewer")
 
 
 class CreateToken(Call[NewToken]):

@@ -1,0 +1,34 @@
+import click
+import pytest
+
+from shiftbell_cli.main import SUMMARIES
+from shiftbell_cli.main import shiftbell as group
+from shiftbell_cli.printing import show
+
+
+@pytest.mark.parametrize("name", SUMMARIES)
+def test_every_listed_command_exists_and_explains_itself(name):
+    assert group.get_command(click.Context(group), name).help
+
+
+async def test_a_mistyped_command_gets_a_suggestion(shiftbell):
+    assert "status" in (await shiftbell("statsu", code=2)).err
+
+
+def test_tables_show_escapes_and_markup_as_text(capsys):
+    show(["\x1b[2J[/var/log]\n:cd:"], {"line": str})
+    assert capsys.readouterr().out == "LINE\n\\x1b[2J[/var/log]\\n:cd:\n"
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+async def test_login_remembers_the_hub_and_keeps_its_token_from_others(hub, admin_token, site):
+    assert "shiftbell login" in (await site.run("env", "list", code=2)).err
+    await site.run("login", hub.url, "--env", "production", stdin=f"\ufeff{admin_token}\r\n")
+    assert (site.folder / "home/.config/shiftbell/login.json").stat().st_mode & 0o777 == 0o600
+    token = (await site.run("token", "create", "--role", "agent", "--name", "hosts")).out
+    assert token.startswith("sb_")
+    assert token.count("\n") == 1
+    listed = (await site.run("token", "list", "--env", "production", "--json")).rows
+    assert [row["name"] for row in listed] == ["hosts"]
+    elsewhere = {"SHIFTBELL_HUB": f"{hub.url}/other"}
+    assert "No hub is known" in (await site.run("env", "list", env=elsewhere, code=2)).err
