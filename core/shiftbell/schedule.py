@@ -11,7 +11,7 @@ from shiftbell.times import SECOND, Millis
 class Task(Struct, frozen=True, omit_defaults=True):
     """Work that Shiftbell itself does in a child process, in place of a user's command."""
 
-    kind: Literal["route", "pipeline"]
+    kind: Literal["route", "pipeline", "function"]
     spec: dict[str, Any]
 
 

@@ -45,7 +45,7 @@ def names_in_text(text: str) -> list[str]:
 
 def names_in(schedule: Schedule) -> set[str]:
     """The variables and secrets that a schedule uses, by their names within its project."""
-    return set(names_in_text(_all_text(schedule)))
+    return set(names_in_text(all_text(schedule)))
 
 
 def escape(text: str) -> str:
@@ -62,17 +62,18 @@ def check_value(name: str, value: str) -> None:
 
 def resolve(schedule: Schedule, values: Mapping[str, str]) -> Schedule:
     """Fill in values, or else the schedule's defaults. Do it once, as it also undoes escapes."""
-    text = _all_text(schedule)
+    text = all_text(schedule)
     if "{{" not in text:
         return schedule
     values = _values_for(text, {**schedule.variable_defaults, **values})
+    _check_scripts([schedule.command, *schedule.args], values, schedule.stdin)
+    for argv in _commands_in(schedule.task and schedule.task.spec):
+        _check_scripts(argv, values, None)
     changes = {
         field: _map_text(getattr(schedule, field), lambda text: fill(text, values))
         for field in _FILLED
     }
     resolved = structs.replace(schedule, **changes)
-    for script in _scripts([schedule.command, *schedule.args], values, schedule.stdin):
-        _check_script(script, values)
     if resolved.cron is not None:
         try:
             cron_trigger(resolved.cron, resolved.timezone)
@@ -89,14 +90,6 @@ def fill(text: str, values: Mapping[str, str]) -> str:
     )
 
 
-def fill_argv(argv: Sequence[str], values: Mapping[str, str]) -> list[str]:
-    """A command line with its values, under the same rules as a schedule's."""
-    values = _values_for("\n".join(argv), values)
-    for script in _scripts(argv, values, None):
-        _check_script(script, values)
-    return [fill(word, values) for word in argv]
-
-
 def _values_for(text: str, values: Mapping[str, str]) -> Mapping[str, str]:
     names = names_in_text(text)
     if missing := [name for name in names if name not in values]:
@@ -109,7 +102,8 @@ def _values_for(text: str, values: Mapping[str, str]) -> Mapping[str, str]:
     return values
 
 
-def _all_text(schedule: Schedule) -> str:
+def all_text(schedule: Schedule) -> str:
+    """Every text of the schedule that may hold a variable."""
     texts = [schedule.cron, schedule.timezone, schedule.command, *schedule.args]
     texts += [*schedule.env.values(), schedule.working_dir, schedule.user, schedule.stdin]
     if schedule.task or schedule.webhook:
@@ -128,6 +122,17 @@ def _map_text(value: Any, change: Callable[[str], object]) -> Any:
         case Struct():
             return structs.replace(value, **_map_text(structs.asdict(value), change))
     return value
+
+
+def _commands_in(spec: object) -> Iterator[list[str]]:
+    """The command lines of a task's `exec` steps."""
+    if isinstance(spec, dict):
+        if "exec" in spec and isinstance(spec.get("args"), list | tuple):
+            yield [str(word) for word in (spec["exec"], *spec["args"])]
+        spec = list(spec.values())
+    if isinstance(spec, list | tuple):
+        for part in spec:
+            yield from _commands_in(part)
 
 
 def _scripts(argv: Sequence[str], values: Mapping[str, str], stdin: str | None) -> Iterator[str]:
@@ -160,8 +165,8 @@ def _is_c_option(word: str) -> bool:
     return word == "--command" or (word[:1] == "-" and word[1:].isalpha() and "c" in word)
 
 
-def _check_script(script: str, values: Mapping[str, str]) -> None:
-    for name in names_in_text(script):
+def _check_scripts(argv: Sequence[str], values: Mapping[str, str], stdin: str | None) -> None:
+    for name in names_in_text("\n".join(_scripts(argv, values, stdin))):
         if not _SAFE_IN_A_SCRIPT.fullmatch(values[name]):
             shell_name = re.sub(r"\W", "_", name).upper()
             raise VariableError(

@@ -35,6 +35,10 @@ class Trigger(ABC):
     @abstractmethod
     def words(self) -> str: ...
 
+    @cached_property
+    def never_fires(self) -> bool:
+        return self.next_after(0) is None
+
 
 class Periodic(Trigger):
     """Multiples of a period since 1970, so that restarts do not shift them and agents agree."""
