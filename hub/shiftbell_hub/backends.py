@@ -50,10 +50,6 @@ def sqlite_engine(path: Path) -> Engine:
             PRAGMA cache_size = -8192;
         """)
 
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        connection.exec_driver_sql("BEGIN")
-
     return engine
 
 
@@ -68,6 +64,7 @@ class Sqlite:
     async def transact[T](self, work: Callable[[Connection], T], *, writing: bool) -> T:
         def transact() -> T:
             with self._engine.begin() as connection:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
                 return work(connection)
 
         threads = self._writer if writing else self._readers

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Coroutine
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from contextlib import aclosing, suppress
 from functools import cache, partial
 from typing import Any
@@ -168,7 +168,7 @@ async def _stream(
     return response
 
 
-async def _keep_alive(send_nothing: partial[Awaitable[None]]) -> None:
+async def _keep_alive(send_nothing: Callable[[], Awaitable[None]]) -> None:
     """Lets the client and any proxy tell a quiet feed from a dead link."""
     await asyncio.sleep(FEED_HEAD_SECONDS)
     with suppress(ConnectionError):

@@ -83,16 +83,21 @@ async def serving(options: HubOptions, clock: Clock | None = None) -> AsyncItera
         yield hub
 
 
+def write_admin_token(tx: Tx, state_dir: Path, pin: str | None) -> None:
+    token = issue(tx, pin, "admin", name="admin").token
+    write_private(state_dir / ADMIN_TOKEN_FILE, f"{token}\n".encode())
+
+
 def _prepare(tx: Tx, hub: Hub) -> None:
     token_file = hub.state_dir / ADMIN_TOKEN_FILE
     if not environment_names(tx):
         tx.execute(insert(environments), [{"name": name} for name in FIRST_ENVIRONMENTS])
-        token = issue(tx, hub.pin, "admin", name="admin").token
-        write_private(token_file, f"{token}\n".encode())
+        write_admin_token(tx, hub.state_dir, hub.pin)
     elif token_file.exists():
         token = token_file.read_text().strip()
         if (pinned := with_pin(token, hub.pin)) != token:
             write_private(token_file, f"{pinned}\n".encode())
+    put_setting(tx, "pin", hub.pin or "")
     if get_setting(tx, "restore") == "pending":
         put_setting(tx, "restore", "started")
         put_setting(tx, "restored_at", str(tx.now))
