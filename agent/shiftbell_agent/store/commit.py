@@ -96,7 +96,7 @@ class Committer:
                 if reports_loss:
                     notices.append(loss.notice(now))
                 keep_loss(db, None if reports_loss else loss)
-            outbox.append(db, "records", staged.records + [*map(outbox.row_of, notices)])
+            outbox.append(db, "records", [*staged.records, *map(outbox.row_of, notices)])
             outbox.append(db, "logs", staged.logs)
             self.used = used_bytes(db)
 

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from shiftbell.errors import ConflictError
+from shiftbell.private_files import write_private
 
 KEY_BYTES = 32
 
@@ -45,18 +46,8 @@ def agent_key(folder: Path) -> bytes:
     """The secret behind the agent's identity. It is apart from the database, to outlive damage."""
     path = folder / "identity.key"
     if not path.exists():
-        write_durably(path, os.urandom(KEY_BYTES))
+        write_private(path, os.urandom(KEY_BYTES))
     return path.read_bytes()
-
-
-def write_durably(path: Path, content: bytes) -> None:
-    """Replace a private file, all at once."""
-    draft = path.with_name(path.name + ".new")
-    draft.touch(mode=0o600)
-    draft.write_bytes(content)
-    sync(draft)
-    draft.replace(path)
-    sync(path.parent)
 
 
 def sync(path: Path) -> None:

@@ -70,14 +70,14 @@ def append(db: sqlite3.Connection, lane: Lane, rows: list[Row]) -> None:
         db.executemany(f"INSERT INTO {lane} VALUES (?, ?, ?, ?, ?)", numbered)
 
 
-def read_page(db: sqlite3.Connection, lane: Lane, after: int, size: int) -> Page:
-    """The next items, up to `size` bytes, but at least one."""
+def read_page(db: sqlite3.Connection, lane: Lane, after: int, size: int, most: int) -> Page:
+    """The next items, up to `size` bytes and `most` in number, but at least one."""
     seqs: list[int] = []
     items: list[bytes] = []
     cursor = db.execute(f"SELECT seq, item FROM {lane} WHERE seq > ? ORDER BY seq", (after,))
     for seq, item in cursor:
         size -= len(item)
-        if size < 0 and items:
+        if (size < 0 and items) or len(items) == most:
             cursor.close()
             return Page(seqs, items, more=True)
         seqs.append(seq)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 import msgspec
+from msgspec import Struct
 
 from shiftbell.errors import NotFoundError
 from shiftbell.records import Chunk, Notice, Record
@@ -23,6 +24,19 @@ PAGE_ROWS: dict[Lane, int] = {"records": 1000, "logs": 32}
 
 _RECORDS: msgspec.msgpack.Decoder[Record | Notice] = msgspec.msgpack.Decoder(Record | Notice)
 _CHUNKS = msgspec.msgpack.Decoder(Chunk)
+
+
+class Contact(Struct, frozen=True):
+    """The last time that the link to the hub opened or closed."""
+
+    name: str
+    env: str
+    connected: bool  # it means nothing once the agent has died
+    time: Millis
+
+
+def contact_in(state: dict[str, bytes]) -> Contact | None:
+    return msgspec.msgpack.decode(state["contact"], type=Contact) if state else None
 
 
 class StoreView:
@@ -48,6 +62,10 @@ class StoreView:
                 os.kill(holder, 0)
                 return True
         return False
+
+    @property
+    def contact(self) -> Contact | None:
+        return contact_in(self.load("link"))
 
     @property
     def backlog(self) -> int:

@@ -6,14 +6,14 @@ from operator import or_
 from typing import Literal
 
 import msgspec
+from msgspec import Struct
 
 from shiftbell.errors import InvalidError, TooLargeError
-from shiftbell.wire.session import MAX_BATCH_BYTES, Batch, Message
+from shiftbell.wire.session import MAX_BATCH_BYTES, Batch
 
 type Direction = Literal["TO_HUB", "TO_AGENT"]
 
 MAX_MESSAGE_BYTES: dict[Direction, int] = {"TO_HUB": 16 * 2**20, "TO_AGENT": 64 * 2**20}
-MAX_BATCH_ITEMS = 50_000
 
 WORTH_COMPRESSING = 400
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # no message starts like this
@@ -22,12 +22,12 @@ _encode = msgspec.msgpack.Encoder().encode
 _ITEMS = msgspec.msgpack.Decoder(list[bytes])
 
 
-def encode(message: Message) -> bytes:
+def encode(message: Struct) -> bytes:
     data = _encode(message)
     return data if isinstance(message, Batch) else _compress(data)
 
 
-def decode(data: bytes, direction: Direction) -> Message:
+def decode(data: bytes, direction: Direction) -> Struct:
     return _decode(_decoder(direction), data, MAX_MESSAGE_BYTES[direction])
 
 
@@ -36,15 +36,11 @@ def pack_items(items: list[bytes]) -> bytes:
     return _compress(_encode(items))
 
 
-def unpack_items(data: bytes) -> list[bytes]:
+def unpack_items(data: bytes, most: int) -> list[bytes]:
     items = _decode(_ITEMS, data, MAX_BATCH_BYTES)
-    if len(items) > MAX_BATCH_ITEMS:
-        raise TooLargeError(f"A batch may hold {MAX_BATCH_ITEMS:,} items.")
+    if len(items) > most:
+        raise TooLargeError(f"A batch may hold {most:,} items.")
     return items
-
-
-def is_compressed(data: bytes) -> bool:
-    return data.startswith(_ZSTD_MAGIC)
 
 
 def decompress(data: bytes, limit: int) -> bytes:
@@ -66,7 +62,7 @@ def _compress(data: bytes) -> bytes:
 
 
 def _decode[T](decoder: msgspec.msgpack.Decoder[T], data: bytes, limit: int) -> T:
-    plain = decompress(data, limit) if is_compressed(data) else data
+    plain = decompress(data, limit) if data.startswith(_ZSTD_MAGIC) else data
     try:
         return decoder.decode(plain)
     except (ValueError, RecursionError) as error:
@@ -74,7 +70,7 @@ def _decode[T](decoder: msgspec.msgpack.Decoder[T], data: bytes, limit: int) -> 
 
 
 @cache
-def _decoder(direction: Direction) -> msgspec.msgpack.Decoder[Message]:
+def _decoder(direction: Direction) -> msgspec.msgpack.Decoder[Struct]:
     from shiftbell.wire import assignments, lead, session, work
 
     areas = (session, assignments, work, lead)

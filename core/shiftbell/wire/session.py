@@ -15,11 +15,14 @@ PROTOCOLS = range(1, 2)
 
 MAX_LABELS = 64
 MAX_BATCH_BYTES = 4 * 2**20  # of one lane's items, decompressed
+MAX_BATCH_RECORDS = 20_000
+MAX_BATCH_CHUNKS = 500
+MAX_CHUNK_BYTES = 4 * 2**20  # decompressed
+LATEST_TIME = 221_845_392_000_000  # the year 9000, which can still be stored and shown
 
 type Count = Annotated[int, Meta(ge=0, le=2**62)]
 type Word = Annotated[str, Meta(max_length=253, pattern=r"\A[^\x00-\x1f\x7f]*\Z")]
-# From 1970 to the year 9000, so that it can be stored and shown.
-type Time = Annotated[int, Meta(ge=0, le=221_845_392_000_000)]
+type Time = Annotated[int, Meta(ge=0, le=LATEST_TIME)]
 
 
 def identity_of(key: bytes) -> str:
@@ -29,6 +32,16 @@ def identity_of(key: bytes) -> str:
 
 class Message(Struct, frozen=True, array_like=True, tag=True):
     """Sent as its class's name and its fields in order. New fields go last, with defaults."""
+
+
+class Health(Message, frozen=True):
+    """Sent when `problem` changes or the clock steps, and now and then as the disk fills."""
+
+    time: Time
+    backlog: Count = 0
+    disk_used: Count = 0
+    disk_budget: Count = 0
+    problem: str | None = None
 
 
 class Hello(Message, frozen=True):
@@ -42,7 +55,7 @@ class Hello(Message, frozen=True):
     version: Word
     labels: Annotated[dict[Word, Word], Meta(max_length=MAX_LABELS)]
     features: Annotated[tuple[Word, ...], Meta(max_length=256)]
-    time: Time
+    health: Health
 
 
 class Mark(Struct, frozen=True, array_like=True):
@@ -78,16 +91,6 @@ class Pong(Message, frozen=True):
     pass
 
 
-class Health(Message, frozen=True):
-    """Sent on connecting, when `problem` changes, and now and then in place of a ping."""
-
-    time: Time
-    backlog: Count
-    disk_used: Count
-    disk_budget: Count
-    problem: Annotated[str, Meta(max_length=2000)] | None
-
-
 class Batch(Message, frozen=True):
     """The next stretch of the outbox. The hub stores it only if its marks are at `after`."""
 
@@ -106,7 +109,7 @@ class Receipt(Message, frozen=True):
     rejections: tuple[str, ...] = ()
 
 
-class Holding(Struct, frozen=True, array_like=True):
+class Held(Struct, frozen=True, array_like=True):
     version: Word | None = None
     own: Schedule | None = None  # given for the host's own schedules, which the hub has not seen
     problem: str | None = None
@@ -116,7 +119,7 @@ class Holdings(Message, frozen=True):
     """The schedules that the agent has: all of them, or those that changed."""
 
     complete: bool
-    schedules: dict[str, Holding | None]
+    schedules: dict[str, Held | None]
 
 
 class RunInFlight(Struct, frozen=True, array_like=True):

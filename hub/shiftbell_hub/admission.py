@@ -1,0 +1,171 @@
+"""Who may open a link, and what the store remembers of links opening and closing."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import Row, bindparam, delete, select, update
+
+from shiftbell.times import Millis
+from shiftbell.version import VERSION
+from shiftbell.wire.session import PROTOCOLS, Health, Hello, Marks, Refusal, Welcome, identity_of
+from shiftbell_hub.agents import topic_of
+from shiftbell_hub.history import add_event
+from shiftbell_hub.presence import live_hubs
+from shiftbell_hub.tables.agents import agents, holdings, runs_in_flight
+from shiftbell_hub.transaction import Tx
+
+MAX_PROBLEM_LENGTH = 2000
+
+# Each is followed by a link's ID, and asks whichever hub holds that link to act.
+PROBE, REPLACED = "link-probe:", "link-replaced:"
+
+_RIVALS = select(agents).where(
+    (agents.c.identity == bindparam("identity"))
+    | (agents.c.env == bindparam("env")) & (agents.c.name == bindparam("name")) & ~agents.c.removed
+)
+_BY_LINK = update(agents).where(
+    agents.c.identity == bindparam("who"), agents.c.link_id == bindparam("link")
+)
+_FORGET_RUNS = delete(runs_in_flight).where(runs_in_flight.c.identity == bindparam("identity"))
+
+
+class Seat(NamedTuple):
+    """One link's hold on an agent's row."""
+
+    identity: str
+    name: str
+    env: str
+    link_id: str
+
+
+def marks_from(stored: bytes | None) -> Marks:
+    return msgspec.msgpack.decode(stored, type=Marks) if stored else Marks()
+
+
+def add_agent_event(tx: Tx, env: str, name: str, kind: str, message: str, **body: Any) -> None:
+    add_event(tx, env, "agent", message, agent=name, body={"kind": kind, **body})
+
+
+def admit(tx: Tx, hello: Hello, env: str, hub_id: str, link_id: str) -> Welcome | Refusal:
+    identity = identity_of(hello.key)
+    rivals = tx.execute(_RIVALS, {"identity": identity, "env": env, "name": hello.name}).all()
+    known = next((row for row in rivals if row.identity == identity), None)
+    if known and known.env != env and not known.removed:
+        return Refusal(
+            f"Its state folder belongs to {known.name} in {known.env}, and its token is for "
+            f"{env}. Give it a new --state-dir, or remove that agent first."
+        )
+    if refusal := _refuse_second(tx, hello, identity, rivals):
+        return refusal
+
+    protocol = min(hello.newest_protocol, PROTOCOLS[-1])
+    if protocol < max(hello.oldest_protocol, PROTOCOLS[0]):
+        return _refuse_protocol(tx, hello, env, known, name_is_free=rivals in ([], [known]))
+
+    for row in rivals:
+        if row is not known:
+            remove(tx, row.identity, env, row.name, f"A new agent took the name {row.name}.")
+    seat = {"hub_id": hub_id, "process": hello.process, "link_id": link_id, "connected_at": tx.now}
+    tx.upsert(agents, _row(tx, hello, env) | seat)
+    tx.notify(topic_of(env))
+    if known is None or known.connected_at is None:
+        add_agent_event(tx, env, hello.name, "joined", f"{hello.name} joined.")
+    else:
+        tx.execute(_FORGET_RUNS, {"identity": identity})
+        message = f"{hello.name} connected."
+        add_agent_event(tx, env, hello.name, "connected", message, away_since=known.last_contact)
+        if known.link_id:
+            tx.notify(REPLACED + known.link_id)
+    return Welcome(protocol, env, marks_from(known.marks if known else None))
+
+
+def _refuse_second(
+    tx: Tx, hello: Hello, identity: str, rivals: Sequence[Row[*tuple[Any, ...]]]
+) -> Refusal | None:
+    """The first may be dead behind a link that looks open. A probe frees its seat if so."""
+    for row in rivals:
+        is_other = row.identity != identity or row.process != hello.process
+        if is_other and row.hub_id and row.hub_id in live_hubs(tx):
+            tx.notify(PROBE + row.link_id)
+            if row.identity != identity:
+                return Refusal(
+                    f"Another agent is connected as {row.name}. Give this one its own --name."
+                )
+            return Refusal(
+                f"Another agent with the same identity is connected, as {row.name}. If this "
+                "host's disk is a copy, give it an empty --state-dir. After a power cut, this "
+                "passes by itself."
+            )
+    return None
+
+
+def _refuse_protocol(
+    tx: Tx, hello: Hello, env: str, known: Row[*tuple[Any, ...]] | None, name_is_free: bool
+) -> Refusal:
+    older = "agent" if hello.newest_protocol < PROTOCOLS[0] else "hub"
+    reason = (
+        f"{hello.name} runs Shiftbell {hello.version} and the hub runs {VERSION}, which share no "
+        f"protocol version. Upgrade the {older}."
+    )
+    if name_is_free:
+        tx.upsert(agents, _row(tx, hello, env) | {"problem": reason})
+        if known is None or known.problem != reason:
+            add_agent_event(tx, env, hello.name, "refused", reason)
+    return Refusal(reason)
+
+
+def _row(tx: Tx, hello: Hello, env: str) -> dict[str, Any]:
+    return {
+        "identity": identity_of(hello.key),
+        "name": hello.name,
+        "env": env,
+        "labels": msgspec.json.encode(hello.labels, order="sorted").decode(),
+        "version": hello.version,
+        "features": " ".join(hello.features),
+        "removed": False,
+    } | health_columns(hello.health, tx.now)
+
+
+def health_columns(health: Health, heard_at: Millis) -> dict[str, Any]:
+    return {
+        "last_contact": heard_at,
+        "skew": health.time - heard_at,
+        "backlog": health.backlog,
+        "disk_used": health.disk_used,
+        "disk_budget": health.disk_budget,
+        "problem": short_text(health.problem),
+    }
+
+
+def short_text(text: str | None) -> str | None:
+    return text and text[:MAX_PROBLEM_LENGTH].replace("\0", "\ufffd")
+
+
+def update_seated(tx: Tx, seat: Seat, columns: dict[str, Any]) -> bool:
+    """Change the agent's row, unless a newer link has taken it."""
+    return tx.execute(_BY_LINK, {"who": seat.identity, "link": seat.link_id} | columns).rowcount > 0
+
+
+def note_contacts(tx: Tx, contacts: list[tuple[Seat, Millis]]) -> None:
+    rows = [{"who": s.identity, "link": s.link_id, "last_contact": time} for s, time in contacts]
+    tx.execute(_BY_LINK, rows)
+
+
+def release(tx: Tx, seat: Seat, last_contact: Millis, reason: str) -> None:
+    if update_seated(tx, seat, {"hub_id": None, "link_id": None, "last_contact": last_contact}):
+        message = f"{seat.name} disconnected. {reason}"
+        add_agent_event(tx, seat.env, seat.name, "disconnected", message, away_since=last_contact)
+        tx.notify(topic_of(seat.env))
+
+
+def open_links(tx: Tx, hub_id: str) -> set[str]:
+    return set(tx.execute(select(agents.c.link_id).where(agents.c.hub_id == hub_id)).scalars())
+
+
+def remove(tx: Tx, identity: str, env: str, name: str, message: str) -> None:
+    tx.execute(update(agents).where(agents.c.identity == identity).values(removed=True))
+    tx.execute(delete(holdings).where(holdings.c.identity == identity))
+    tx.execute(_FORGET_RUNS, {"identity": identity})
+    add_agent_event(tx, env, name, "removed", message)
+    tx.notify(topic_of(env))
