@@ -1,7 +1,6 @@
 """The agent's one connection to its hub, dialled again for as long as the agent runs."""
 
 import asyncio
-import logging
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -16,10 +15,11 @@ from shiftbell.clock import Clock
 from shiftbell.errors import ConflictError, InvalidError, ShiftbellError, UnavailableError
 from shiftbell.times import Millis
 from shiftbell.wire.session import Hello, Marks, Ping, Pong, Refusal, Welcome
+from shiftbell_agent.printer import Level
 from shiftbell_hubclient.channel import Channel
 from shiftbell_hubclient.dialer import Dialer
 
-log = logging.getLogger(__name__)
+type Say = Callable[[str, Level], object]
 
 MOST_REASONS_TOLD = 5  # in one outage
 
@@ -44,13 +44,19 @@ class Link:
     """Callbacks and handlers may be plain or async. They are called in order, one at a time."""
 
     def __init__(
-        self, dialer: Dialer, hello: Callable[[], Hello], clock: Clock, pacing: Pacing | None = None
+        self,
+        dialer: Dialer,
+        hello: Callable[[], Hello],
+        clock: Clock,
+        say: Say,
+        pacing: Pacing | None = None,
     ) -> None:
         self.env: str | None = None
         self.local_address: str | None = None
         self.heard_at: Millis | None = None  # by the clock's monotonic time
         self.marks = Marks()  # where the hub stood when the link opened
         self.problem: str | None = None  # why there is no link
+        self.say = say
         self._dialer = dialer
         self._hello = hello
         self._clock = clock
@@ -107,7 +113,7 @@ class Link:
                 raise InvalidError(f"{self._dialer.url} does not answer as a hub does.")
             self.env, self.marks, self.local_address = welcome.env, welcome.marks, address
             if self._owes_news:
-                log.info("Connected to the hub at %s, in %s.", self._dialer.url, self.env)
+                self.say(f"Connected to the hub at {self._dialer.url}, in {self.env}.", "info")
             self.problem, self._owes_news = None, False
             await self._serve(channel)
 
@@ -158,7 +164,7 @@ class Link:
         if reason not in self._told and len(self._told) < MOST_REASONS_TOLD:
             self._told.add(reason)
             self._owes_news = True
-            log.warning("%s Schedules go on, and records wait here.", reason)
+            self.say(f"{reason} Schedules go on, and records wait here.", "warning")
 
 
 async def _call(callbacks: Iterable[Callable[..., object]], *args: object) -> None:

@@ -1,7 +1,6 @@
 """Sending the outbox to the hub, oldest first. Only the hub's own mark confirms anything."""
 
 import asyncio
-import logging
 from contextlib import suppress
 from time import monotonic
 
@@ -12,8 +11,6 @@ from shiftbell_agent import batches
 from shiftbell_agent.batches import Load
 from shiftbell_agent.link import Link
 from shiftbell_agent.store import Store, StoreError, outbox
-
-log = logging.getLogger(__name__)
 
 DRAIN_SECONDS = 5
 STORE_RETRY_SECONDS = 5
@@ -93,7 +90,7 @@ class Sync:
             await self._store.commit()
         for lane, mark in zip(outbox.LANES, (marks.records, marks.logs), strict=True):
             if notice := await self._store.run(batches.reconcile, lane, mark, self._clock.now()):
-                log.warning("%s", notice.message)
+                self._link.say(notice.message, "warning")
                 self._store.add(notice)
         self._confirm(marks)
         await self._count_backlog(marks.records.seq)
@@ -119,7 +116,7 @@ class Sync:
             return None
 
         for rejection in receipt.rejections:
-            log.error("%s", rejection)
+            self._link.say(rejection, "error")
         self._marks = receipt.marks
         self._confirm(receipt.marks)
         self._backlog_offset -= load.records

@@ -159,10 +159,6 @@ def release(tx: Tx, seat: Seat, last_contact: Millis, reason: str) -> None:
         tx.notify(topic_of(seat.env))
 
 
-def open_links(tx: Tx, hub_id: str) -> set[str]:
-    return set(tx.execute(select(agents.c.link_id).where(agents.c.hub_id == hub_id)).scalars())
-
-
 def remove(tx: Tx, identity: str, env: str, name: str, message: str) -> None:
     tx.execute(update(agents).where(agents.c.identity == identity).values(removed=True))
     tx.execute(delete(holdings).where(holdings.c.identity == identity))

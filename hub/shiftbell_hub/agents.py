@@ -43,6 +43,7 @@ class Holding(Struct, frozen=True, gc=False):
     version: str | None
     problem: str | None
     own: Schedule | None  # set for the host's own schedules
+    changed_at: Millis
 
 
 class Running(Struct, frozen=True, gc=False):
@@ -96,7 +97,7 @@ def holdings_in(
     tx: Tx, env: str | None = None, schedule: str | None = None, own_only: bool = False
 ) -> list[Holding]:
     held = holdings.c
-    found = select(*_WHO, held.schedule, held.version, held.problem, held.own)
+    found = select(*_WHO, held.schedule, held.version, held.problem, held.own, held.changed_at)
     found = found.join_from(holdings, agents, held.identity == agents.c.identity)
     if env is not None:
         found = found.where(agents.c.env == env)
@@ -105,8 +106,8 @@ def holdings_in(
     if own_only:
         found = found.where(held.own.is_not(None))
     return [
-        Holding(identity, agent, env, name, version, problem, own and _schedule(own))
-        for identity, agent, env, name, version, problem, own in tx.execute(found).all()
+        Holding(identity, agent, env, name, version, problem, own and _schedule(own), at)
+        for identity, agent, env, name, version, problem, own, at in tx.execute(found).all()
     ]
 
 

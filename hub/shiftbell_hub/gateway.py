@@ -104,8 +104,7 @@ class Gateway:
         hub.bus.on(admission.PROBE, self._on_probe)
         hub.bus.on(admission.REPLACED, self._on_replaced)
         hub.bus.on(TOKENS_CHANGED, lambda _: self.spawn(self._cut_revoked()))
-        hub.bus.on(RESYNC, lambda _: self.spawn(self._cut_revoked()))
-        hub.bus.on(RESYNC, lambda _: self.spawn(self._cut_replaced()))
+        hub.bus.on(RESYNC, self._start_afresh)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run something until it ends or the hub stops."""
@@ -238,13 +237,10 @@ class Gateway:
             except UnavailableError as error:
                 link.end(error)
 
-    async def _cut_replaced(self) -> None:
-        links = list(self.links.values())
-        with suppress(UnavailableError):
-            still_open = await self._hub.db.read(admission.open_links, self._hub.id)
-            for link in links:
-                if link.seat.link_id not in still_open:
-                    link.end(_replaced())
+    def _start_afresh(self, _topic: str) -> None:
+        """After missed topics, all that was sent on a link may be out of date."""
+        for link in self._by_id.values():
+            link.end(UnavailableError("The hub lost touch with its database."))
 
 
 def explained(error: Exception) -> ShiftbellError:

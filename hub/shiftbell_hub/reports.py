@@ -14,8 +14,10 @@ from shiftbell_hub.transaction import Tx
 _SEATED = select(agents.c.problem).where(
     agents.c.identity == bindparam("identity"), agents.c.link_id == bindparam("link_id")
 )
-_FORGET_HOLDINGS = delete(holdings).where(holdings.c.identity == bindparam("identity"))
-_FORGET_HOLDING = _FORGET_HOLDINGS.where(holdings.c.schedule == bindparam("schedule"))
+_HELD = ("version", "own", "problem")
+_OF_AGENT = holdings.c.identity == bindparam("identity")
+_HOLDINGS = select(*holdings.c["schedule", *_HELD]).where(_OF_AGENT)
+_FORGET_HOLDING = delete(holdings).where(_OF_AGENT, holdings.c.schedule == bindparam("schedule"))
 _FORGET_RUNS = delete(runs_in_flight).where(runs_in_flight.c.identity == bindparam("identity"))
 
 
@@ -37,22 +39,24 @@ def keep_holdings(tx: Tx, seat: Seat, report: Holdings) -> None:
     if not _is_seated(tx, seat):
         return
     who = {"identity": seat.identity}
-    if report.complete:
-        tx.execute(_FORGET_HOLDINGS, who)
-    if gone := [who | {"schedule": name} for name, held in report.schedules.items() if not held]:
+    before = {name: tuple(rest) for name, *rest in tx.execute(_HOLDINGS, who)}
+    after = {} if report.complete else dict(before)
+    for name, held in report.schedules.items():
+        if held is None:
+            after.pop(name, None)
+        else:
+            own = held.own and msgspec.msgpack.encode(held.own)
+            after[name] = held.version, own, short_text(held.problem)
+    if after == before:
+        return
+    if gone := [who | {"schedule": name} for name in before.keys() - after.keys()]:
         tx.execute(_FORGET_HOLDING, gone)
-    rows = [
-        {
-            "identity": seat.identity,
-            "schedule": short_text(name),
-            "version": held.version,
-            "own": held.own and msgspec.msgpack.encode(held.own),
-            "problem": short_text(held.problem),
-        }
-        for name, held in report.schedules.items()
-        if held
+    changed = [
+        who | {"schedule": name, "changed_at": tx.now} | dict(zip(_HELD, held, strict=True))
+        for name, held in after.items()
+        if held != before.get(name)
     ]
-    tx.upsert(holdings, *rows)
+    tx.upsert(holdings, *changed)
     tx.notify(reports_topic_of(seat.env))
 
 

@@ -30,8 +30,8 @@ def identity_of(key: bytes) -> str:
     return hashlib.sha256(key).hexdigest()[:24]
 
 
-class Message(Struct, frozen=True, array_like=True, tag=True):
-    """Sent as its class's name and its fields in order. New fields go last, with defaults."""
+class Message(Struct, frozen=True, tag=True, omit_defaults=True):
+    """Tagged with the name of its class. A new field needs a default; old readers ignore it."""
 
 
 class Health(Message, frozen=True):
@@ -109,7 +109,7 @@ class Receipt(Message, frozen=True):
     rejections: tuple[str, ...] = ()
 
 
-class Held(Struct, frozen=True, array_like=True):
+class Holding(Struct, frozen=True, array_like=True):
     version: Word | None = None
     own: Schedule | None = None  # given for the host's own schedules, which the hub has not seen
     problem: str | None = None
@@ -119,7 +119,7 @@ class Holdings(Message, frozen=True):
     """The schedules that the agent has: all of them, or those that changed."""
 
     complete: bool
-    schedules: dict[str, Held | None]
+    schedules: dict[str, Holding | None]
 
 
 class RunInFlight(Struct, frozen=True, array_like=True):

@@ -37,6 +37,7 @@ holdings = Table(
     Column("version", Text),
     Column("own", LargeBinary),  # the schedule, if it is the host's own
     Column("problem", Text),
+    Column("changed_at", BigInteger, nullable=False),
     Index("holdings_by_schedule", "schedule"),
 )
 
