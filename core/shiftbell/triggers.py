@@ -1,14 +1,17 @@
 """When a schedule falls due, in ticks and in words."""
 
 import zlib
+from collections.abc import Mapping
+
+from msgspec import structs
 
 from shiftbell.cron.ticks import Trigger, cron_trigger, period_trigger
 from shiftbell.schedule import Schedule
 from shiftbell.times import Millis
-from shiftbell.variables import names_in_text
+from shiftbell.variables import VariableError, names_in_text, resolve
 from shiftbell.wording import listed
 
-__all__ = ["Trigger", "describe", "jitter_offset", "trigger_of"]
+__all__ = ["Trigger", "describe", "jitter_offset", "resolve_times", "trigger_of"]
 
 
 def trigger_of(schedule: Schedule) -> Trigger | None:
@@ -18,6 +21,23 @@ def trigger_of(schedule: Schedule) -> Trigger | None:
     if schedule.every is not None:
         return period_trigger(schedule.every)
     return None
+
+
+def resolve_times(schedule: Schedule, values: Mapping[str, str]) -> Schedule | None:
+    """For showing times: only the cron and zone are resolved. None if they lack a value."""
+    bare = Schedule(
+        name=schedule.name,
+        cron=schedule.cron,
+        timezone=schedule.timezone,
+        variable_defaults=schedule.variable_defaults,
+    )
+    try:
+        bare = resolve(bare, values)
+    except VariableError as error:
+        if error.missing:
+            return None
+        raise
+    return structs.replace(schedule, cron=bare.cron, timezone=bare.timezone)
 
 
 def jitter_offset(schedule: Schedule, agent_name: str) -> Millis:

@@ -17,7 +17,7 @@ MAX_FILLED_LENGTH = 1024 * 1024
 
 NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}"
 # Each `!` protects what follows once: `{{!end}}` gives `{{end}}`.
-_PLACEHOLDER = re.compile(r"\{\{(!{0,8})(" + NAME + r")\}\}")
+_PLACEHOLDER = re.compile(r"\{\{(!*+)(" + NAME + r")\}\}")
 _FILLED = (
     *("cron", "timezone", "command", "args", "env", "working_dir", "user", "stdin"),
     *("task", "webhook"),

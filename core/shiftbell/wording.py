@@ -22,3 +22,7 @@ def nearest(text: str, choices: Iterable[str]) -> str | None:
     by_lower_case = {choice.lower(): choice for choice in choices}
     matches = get_close_matches(text[:MAX_QUOTED].lower(), by_lower_case, n=1)
     return by_lower_case[matches[0]] if matches else None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

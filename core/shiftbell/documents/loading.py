@@ -31,18 +31,14 @@ class Documents:
         self.notes: list[Problem] = []
         self.depends_on: list[Path] = []  # files besides the documents that shaped the result
         self._places: dict[str, Place] = {}
+        self._values: dict[str, dict[str, str]] = {}  # by project, then name
 
     def place_of(self, item: Item) -> Place:
         return self._places[_identity(item)]
 
     def values_for(self, schedule: Schedule) -> dict[str, str]:
         """The variables here that are in the schedule's project and name no environment."""
-        project = schedule.name.partition("/")[0] + "/"
-        return {
-            variable.name.removeprefix(project): variable.value
-            for variable in self.variables
-            if variable.name.startswith(project) and variable.env is None
-        }
+        return dict(self._values.get(schedule.name.partition("/")[0], {}))
 
     def check(self) -> None:
         """Raise `InvalidError` with all the problems, if there are any."""
@@ -84,6 +80,9 @@ class Documents:
                     self.schedules.append(item)
                 case VariableSpec():
                     self.variables.append(item)
+                    if item.env is None:
+                        project, _, name = item.name.partition("/")
+                        self._values.setdefault(project, {})[name] = item.value
                 case DeploymentSpec():
                     self.deployments.append(item)
 
@@ -113,13 +112,13 @@ def files_under(path: Path) -> list[Path]:
     files: list[Path] = []
     for folder, folders, names in os.walk(path, onerror=lambda e: files.append(Path(e.filename))):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        files += [
+        files.extend(
             Path(folder, name)
             for name in names
             if name.lower().endswith(_SUFFIXES)
             and not name.startswith(".")
             and os.path.isfile(os.path.join(folder, name))
-        ]
+        )
     return sorted(files)
 
 

@@ -1,5 +1,6 @@
 """A `Schedule` as a document again, for people to read and compare."""
 
+from collections.abc import Container
 from typing import Any
 
 import msgspec
@@ -12,7 +13,8 @@ from shiftbell.units import format_duration
 _DEFAULTS = Schedule(name="")
 _KEYS = {
     **{name: name for name in ("description", "cron", "every", "timezone", "after", "webhook")},
-    "delay": "delay", "repeat_count": "repeatCount",
+    "delay": "delay",
+    "repeat_count": "repeatCount",
     **{name: name for name in ("command", "args", "stdin", "task")},
     **kinds.SAME_IN_A_SCHEDULE,
     **kinds.DURATIONS,
@@ -37,8 +39,8 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def to_yaml(schedule: Schedule) -> str:
-    """Only what differs from the defaults. A schedule with a command loads back as it was."""
+def to_yaml(schedule: Schedule, *, always: Container[str] = ()) -> str:
+    """The keys that differ from their defaults. A schedule with a command loads back as it was."""
     project, _, name = schedule.name.partition("/")
     document = {
         "apiVersion": kinds.API_VERSION,
@@ -47,7 +49,7 @@ def to_yaml(schedule: Schedule) -> str:
         "spec": {
             key: _plain(field, value)
             for field, key in _KEYS.items()
-            if (value := getattr(schedule, field)) != getattr(_DEFAULTS, field)
+            if (value := getattr(schedule, field)) != getattr(_DEFAULTS, field) or key in always
         },
     }
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10_000)

@@ -1,0 +1,1 @@
+"""Crontabs, translated into schedules that mean what cron meant."""
