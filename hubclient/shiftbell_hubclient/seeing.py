@@ -10,6 +10,7 @@ from shiftbell.api.seeing import (
     Events,
     GetRun,
     ListReaders,
+    ListSchedules,
     Logs,
     Metrics,
     ReadRecords,
@@ -43,6 +44,7 @@ class Delivery:
 class Seeing(Transport):
     status = method(Status)
     metrics = method(Metrics)
+    list_schedules = method(ListSchedules)
     events = feed(Events)
     logs = feed(Logs)
     get_run = method(GetRun)

@@ -347,7 +347,7 @@ class SkipReader(Call[Reader]):
 
 
 class RewindReader(Call[Reader]):
-    """Move a reader back by `count` records, or to the first that ended `since`, or to the start."""
+    """Move a reader back by `count` records, to the first that ended `since`, or to the start."""
 
     route: ClassVar = Route("POST", "readers/rewind", "operator")
     reader: ReaderName
@@ -364,3 +364,21 @@ class RemoveReader(Call[None]):
     reader: ReaderName
     schedule: str
     env: str
+
+
+class KnownSchedule(Struct, kw_only=True, gc=False):
+    schedule: str
+    env: str | None  # none while it is only applied
+    source: Literal["hub", "host"]
+    version: str | None  # the one at work
+    latest_version: str | None  # the one applied last
+    trigger: str  # in words
+    description: str
+    labels: dict[str, str]
+
+
+class ListSchedules(Call[list[KnownSchedule]]):
+    """Every schedule that is applied, deployed or a host's own."""
+
+    route: ClassVar = Route("GET", "schedules", "viewer")
+    env: str | None = None

@@ -81,7 +81,7 @@ class LineFilter(NamedTuple):
                 wanted = self.query.casefold()
                 texts = [text for text in texts if wanted in text.casefold()]
             shared = to_datetime(piece.time), chunk.schedule, chunk.run_id, agent, piece.stream
-            lines += map(Line, *map(repeat, shared), texts)
+            lines += map(Line, *map(repeat, shared), texts, strict=False)
         return lines
 
     def numbered_lines(self, chunk: Chunk, start: int) -> Iterator[NumberedLine]:

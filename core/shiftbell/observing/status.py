@@ -1,0 +1,142 @@
+"""Is anything wrong with a schedule? A pure function of what is known about it, and the time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from shiftbell.api.seeing import Concern, Copy, ScheduleStatus, Severity, State
+from shiftbell.ledger import FOREVER
+from shiftbell.observing.summary import Summary
+from shiftbell.observing.tally import count_failures, count_runs
+from shiftbell.observing.views import moment
+from shiftbell.observing.words import counted, some, when
+from shiftbell.records import FAILURES
+from shiftbell.schedule import Schedule
+from shiftbell.times import MINUTE, Millis, format_time
+from shiftbell.triggers import Trigger, trigger_of
+
+OVERDUE_AFTER = MINUTE  # beyond the schedule's jitter and catch-up window
+FIRING_ROLES = ("leader", "active")
+
+_STATE_RANKS = {state: rank for rank, state in enumerate(get_args(State.__value__))}
+_SEVERITY_RANKS: dict[Severity, int] = {"error": 0, "warning": 1, "note": 2}
+
+type Finding = tuple[State, Severity, str]
+
+
+class Facts(Struct, kw_only=True, gc=False):
+    name: str
+    env: str | None
+    source: Literal["hub", "host"]
+    version: str | None
+    schedule: Schedule | None  # resolved, if it could be
+    words: str
+    summary: Summary
+    paused_until: Millis | None = None
+    copies: Sequence[Copy] = ()  # those that fire come first
+    matching_agents: int = 0
+    failover_armed: bool = False
+    running: Sequence[str] = ()
+    # Since when an agent in touch has had to fire it as it is now. None when nobody can tell.
+    expected_since: Millis | None = None
+    findings: Sequence[Finding] = ()  # what only the caller can know
+
+
+class Assessor:
+    """Thousands of schedules share a few triggers, so each one's ticks are worked out once."""
+
+    def __init__(self, now: Millis) -> None:
+        self._now = now
+        self._next_tick: Callable[[Trigger, Millis], Millis | None] = cache(
+            lambda trigger, after: trigger.next_after(after)
+        )
+        self._latest_tick: Callable[[Trigger, Millis], Millis | None] = cache(
+            lambda trigger, through: trigger.latest_through(through)
+        )
+
+    def assess(self, facts: Facts) -> ScheduleStatus:
+        summary = facts.summary
+        trigger = trigger_of(facts.schedule) if facts.schedule else None
+        resumes_at = max(self._now, facts.paused_until or 0)
+        next_tick = (
+            self._next_tick(trigger, resumes_at) if trigger and resumes_at < FOREVER else None
+        )
+        findings = [*facts.findings, *_of_records(facts), *self._of_ticks(facts, trigger)]
+        findings.sort(key=lambda found: (_SEVERITY_RANKS[found[1]], _STATE_RANKS[found[0]]))
+        states: list[State] = [state for state, _, _ in findings]
+        states.append("running" if facts.running else "ok")
+        last = summary.last
+        return ScheduleStatus(
+            schedule=facts.name,
+            env=facts.env,
+            source=facts.source,
+            version=facts.version,
+            state=min(states, key=_STATE_RANKS.__getitem__),
+            concerns=[Concern(severity, message) for _, severity, message in findings],
+            trigger=facts.words,
+            next_tick=moment(next_tick),
+            running=list(facts.running),
+            last_outcome=last.outcome if last else None,
+            last_run=moment(last.ended_at if last else None),
+            last_run_id=last.run_id if last else None,
+            last_message=last.message if last else None,
+            last_success=moment(summary.last_success),
+            runs=count_runs(summary.outcomes),
+            failures=count_failures(summary.outcomes),
+            recent_outcomes=summary.recent_outcomes,
+            recent_durations_ms=summary.recent_durations,
+            copies=list(facts.copies),
+            matching_agents=facts.matching_agents,
+            failover_armed=facts.failover_armed,
+        )
+
+    def _of_ticks(self, facts: Facts, trigger: Trigger | None) -> Iterator[Finding]:
+        if facts.paused_until is not None and self._now < facts.paused_until:
+            until = "" if facts.paused_until >= FOREVER else f" until {when(facts.paused_until)}"
+            yield "paused", "note", f"Paused{until}."
+            return
+        schedule = facts.schedule
+        if not (schedule and trigger) or facts.expected_since is None or facts.running:
+            return
+        if schedule.repeat_count is not None:
+            return
+        grace = OVERDUE_AFTER + schedule.jitter + schedule.catch_up_window
+        tick = self._latest_tick(trigger, self._now - grace)
+        accounted_for = max(
+            facts.expected_since + schedule.delay,
+            facts.paused_until or 0,
+            facts.summary.last.ended_at if facts.summary.last else 0,
+        )
+        if tick is not None and tick > accounted_for:
+            yield "overdue", "error", f"The tick at {format_time(tick)} has no run and no record."
+
+
+def worst_first(status: ScheduleStatus) -> tuple[int, str, str]:
+    """A sort key. Running is not worse than resting, so rows do not jump about."""
+    rank = min(_STATE_RANKS[status.state], _STATE_RANKS["running"])
+    return rank, status.schedule, status.env or ""
+
+
+def severity_rank(concerns: Sequence[Concern]) -> int:
+    return min([_SEVERITY_RANKS[concern.severity] for concern in concerns], default=3)
+
+
+def _of_records(facts: Facts) -> Iterator[Finding]:
+    summary = facts.summary
+    if (run := summary.last_run) and run.outcome in FAILURES:
+        where = f" on {summary.last_run_agent}" if summary.last_run_agent else ""
+        yield "failing", "error", f"Failed{where} at {when(run.ended_at)}. {run.message}"
+    if (last := summary.last) and last.outcome == "missed":
+        yield "missed", "warning", f"Missed {counted(last.ticks, 'tick')}. {last.message}"
+    if unknown := summary.outcomes.get("unknown"):
+        what = f"What became of {counted(unknown, 'tick')}"
+        yield "ok", "note", f"{what} is unknown, since an agent went silent."
+
+
+def failing_elsewhere(summary: Summary, firing: Sequence[str]) -> Iterator[Finding]:
+    """Where every agent runs a schedule, one's success must not hide another's failure."""
+    others = summary.failing_agents.intersection(firing) - {summary.last_run_agent}
+    if others:
+        yield "failing", "error", f"The last run failed on {some(sorted(others))}."
