@@ -88,12 +88,6 @@ class Link:
     def on_disconnect(self, callback: Callable[[], object]) -> None:
         self._on_disconnect.append(callback)
 
-    async def start(self) -> None:
-        """Nothing waits for the hub."""
-
-    async def drain(self) -> None:
-        """What is still queued is sent as `run` ends."""
-
     async def run(self) -> None:
         async with self._dialer:
             while True:

@@ -130,6 +130,10 @@ class Store:
             self._staged.log_bytes += len(row[-1])
         else:
             self._staged.records.append(row)
+        self.commit_soon()
+
+    def commit_soon(self) -> None:
+        """For staged state that nobody has to wait for."""
         self._commit_within(ITEM_DELAY)
 
     def confirm(self, lane: Lane, seq: int) -> None:

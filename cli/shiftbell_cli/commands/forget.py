@@ -1,12 +1,8 @@
-from typing import TYPE_CHECKING
-
 import click
 
 from shiftbell_cli.printing import say
 from shiftbell_cli.remote import one_env_option, with_hub
-
-if TYPE_CHECKING:
-    from shiftbell_hubclient import HubClient
+from shiftbell_hubclient import HubClient
 
 
 @click.command()

@@ -25,6 +25,11 @@ type Word = Annotated[str, Meta(max_length=253, pattern=r"\A[^\x00-\x1f\x7f]*\Z"
 type Time = Annotated[int, Meta(ge=0, le=LATEST_TIME)]
 
 
+def sendable(time: Millis) -> Millis:
+    """A clock that is absurdly wrong must not cost the agent its link."""
+    return min(max(time, 0), LATEST_TIME)
+
+
 def identity_of(key: bytes) -> str:
     """Identities are shown to operators. Only the holder of the key can use one."""
     return hashlib.sha256(key).hexdigest()[:24]
