@@ -16,3 +16,12 @@ class Job(Struct, frozen=True, gc=False):
     paused_until: Millis | None = None  # or `shiftbell.ledger.FOREVER`
     needs_permit: bool = False  # one copy at a time: it fires only under `Scheduler.permit`
     fires: bool = True  # false when the hub queues its ticks
+
+    @property
+    def has_trigger(self) -> bool:
+        schedule = self.schedule
+        return bool(schedule.cron or schedule.every or schedule.webhook)
+
+
+def version_of(schedule: Schedule) -> str:
+    return schedule.version or "0.1.0"

@@ -49,6 +49,10 @@ class Permit(Struct, frozen=True):
     reason: str = ""  # recorded for later ticks, once they are too late to run
     busy_until: Millis | None = None  # another agent may have a run in flight until then
 
+    def covers(self, tick: Millis) -> bool:
+        above = self.after is None or self.after < tick
+        return above and (self.through is None or tick <= self.through)
+
 
 class Rules(Struct, frozen=True):
     catch_up: Literal["none", "latest", "all"] = "latest"
@@ -92,7 +96,7 @@ def decide(ledger: Ledger, ticks: Ticks, rules: Rules, now: Millis) -> Decision:
         if now < record_at:
             return Decision(ledger, [], wake=record_at)
         ledger, passed = settle(ledger, ticks, rules, min(now, rules.paused_until - 1))
-    elif not _permits(rules.permit, first):
+    elif not rules.permit.covers(first):
         record_at = _give_up_at(ledger, rules, first)
         if now < record_at:
             return Decision(ledger, [], wake=record_at)
@@ -133,7 +137,7 @@ def settle(
         why: Literal["late", "paused", "unpermitted"] = "unpermitted"
         if rules.paused_until is not None and first < rules.paused_until:
             why, end = "paused", min(end, rules.paused_until - 1)
-        elif _permits(rules.permit, first):
+        elif rules.permit.covers(first):
             why = "late"
             end = end if rules.permit.through is None else min(end, rules.permit.through)
         last = ticks.latest_through(end)
@@ -172,10 +176,6 @@ def after_reboot(ledger: Ledger, now: Millis) -> Ledger:
 
 def _start(ledger: Ledger, permit: Permit) -> Millis:
     return ledger.cursor if permit.after is None else max(ledger.cursor, permit.after)
-
-
-def _permits(permit: Permit, tick: Millis) -> bool:
-    return permit.through is None or tick <= permit.through
 
 
 def _window(rules: Rules) -> Millis:

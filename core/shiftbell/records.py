@@ -22,6 +22,7 @@ type Outcome = Literal[
 type Cause = Literal["cron", "every", "invoke", "manual", "reaction", "webhook"]
 type Stream = Literal["stdout", "stderr", "system"]
 
+MAX_UNPACKED_BYTES = 16 * 1024 * 1024
 FAILURES: frozenset[Outcome] = frozenset({"failed", "timed-out", "not-started", "interrupted"})
 
 
@@ -73,9 +74,24 @@ class Chunk(Struct, frozen=True, array_like=True, gc=False):
     data: bytes
 
 
+def exit_code_of(record: Record) -> int:
+    """What `run --once` exits with: the command's own code, or the shell's custom for none."""
+    if record.exit_code is not None:
+        return record.exit_code
+    return {"timed-out": 124, "not-started": 127}.get(record.outcome, 1)
+
+
 def pack(pieces: list[Piece]) -> bytes:
     return zstd.compress(msgspec.msgpack.encode(pieces), level=1)
 
 
 def unpack(data: bytes) -> list[Piece]:
-    return msgspec.msgpack.decode(zstd.decompress(data), type=list[Piece])
+    """Raises `ValueError` if the data is damaged, or would unpack to more than any agent packs."""
+    decompressor = zstd.ZstdDecompressor()
+    try:
+        packed = decompressor.decompress(data, MAX_UNPACKED_BYTES)
+    except zstd.ZstdError as error:
+        raise ValueError(f"The chunk is damaged: {error}") from None
+    if not decompressor.eof:
+        raise ValueError(f"The chunk is cut short, or holds over {MAX_UNPACKED_BYTES} bytes.")
+    return msgspec.msgpack.decode(packed, type=list[Piece])
