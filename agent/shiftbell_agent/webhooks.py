@@ -83,7 +83,7 @@ class Webhooks:
         self._listeners[address] = runner
         shown = format_address(host, runner.addresses[0][1])
         for path in self._wanted[address]:
-            self._agent.printer.info(f"Listening on http://{shown}{path}")
+            self._agent.printer.say(f"Listening on http://{shown}{path}")
 
     async def _answer(self, address: str, request: web.BaseRequest) -> web.Response:
         names = self._wanted.get(address, {}).get(request.path, [])

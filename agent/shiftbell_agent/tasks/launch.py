@@ -3,8 +3,8 @@
 import msgspec
 
 from shiftbell import program
-from shiftbell.forms.function_spec import FunctionSpec, host_command
-from shiftbell.forms.route_spec import RouteSpec
+from shiftbell.forms.function_spec import FunctionSpec, host_command, interpreter
+from shiftbell.forms.route_spec import Exec, RouteSpec
 from shiftbell.schedule import Task
 
 TASK_VARIABLE = "SHIFTBELL_TASK"
@@ -18,8 +18,19 @@ def command_for(task: Task) -> tuple[list[str], dict[str, str]]:
     return program.command("task"), {TASK_VARIABLE: msgspec.json.encode(task).decode()}
 
 
+def starts_of(task: Task) -> list[tuple[str, str | None]]:
+    """Every program of the user's that the task can start, each with the folder it names.
+
+    No message or answer can change them, so the host's veto can check them beforehand.
+    """
+    if task.kind == "function":
+        function = msgspec.convert(task.spec, FunctionSpec)
+        return [(interpreter(function.python), function.folder)]
+    if task.kind == "route":
+        steps = msgspec.convert(task.spec, RouteSpec).steps()
+        return [(step.exec, step.working_dir) for step in steps if isinstance(step, Exec)]
+    return []
+
+
 def programs_of(task: Task) -> list[str]:
-    """Every program that the task can start. No message or answer can change them."""
-    arguments, _ = command_for(task)
-    steps = msgspec.convert(task.spec, RouteSpec).programs() if task.kind == "route" else []
-    return [arguments[0], *steps]
+    return [command_for(task)[0][0], *(program for program, _ in starts_of(task))]

@@ -36,9 +36,9 @@ class _Document(Section, kw_only=True):
     project: str = DEFAULT_PROJECT
     version: str | None = None
     description: str = ""
-    tags: list[str] = []
+    tags: tuple[str, ...] = ()
     input: spec.Input
-    filters: list[Any] = []
+    filters: tuple[Any, ...] = ()
     output: spec.HttpRequest | None = None
 
 
@@ -144,9 +144,9 @@ def _webhook(source: Source, given: spec.WebhookInput) -> Webhook:
                 source.complain((*_INPUT, "signature", key), f"signature.{key} is empty.")
     with reporting(source, path := (*_INPUT, "listenAddress")):
         address = given.listen_address
-        if _is_fixed(address) and not is_loopback(parse_address(address)[0]):
-            if not given.signature:
-                source.note(path, "Anyone who can reach this address can post. Add a signature.")
+        is_open = _is_fixed(address) and not is_loopback(parse_address(address)[0])
+        if is_open and not given.signature:
+            source.note(path, "Anyone who can reach this address can post. Add a signature.")
     signature = (given.signature.header, given.signature.secret) if given.signature else ()
     return Webhook(given.listen_address, given.path, *signature)
 

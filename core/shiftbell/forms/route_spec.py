@@ -75,6 +75,5 @@ class RouteSpec(Struct, frozen=True, omit_defaults=True):
     start: Route
     direct: dict[str, Route] = {}
 
-    def programs(self) -> list[str]:
-        routes = [self.start, *self.direct.values()]
-        return [step.exec for route in routes for step in route.steps if isinstance(step, Exec)]
+    def steps(self) -> list[Step]:
+        return [step for route in (self.start, *self.direct.values()) for step in route.steps]
