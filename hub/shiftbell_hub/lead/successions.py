@@ -1,0 +1,151 @@
+"""What a change of leader leaves in the history, so that each tick around it has one record."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+from sqlalchemy import delete, func, select, update
+
+from shiftbell.lead.standing import Cause, Standing
+from shiftbell.ledger import FOREVER
+from shiftbell.records import Record
+from shiftbell.times import DAY, Millis
+from shiftbell.triggers import Trigger, trigger_of
+from shiftbell_hub import history
+from shiftbell_hub.deployments import Deployment, catalog
+from shiftbell_hub.records import of_schedule
+from shiftbell_hub.tables.agents import runs_in_flight
+from shiftbell_hub.tables.history import records as stored
+from shiftbell_hub.tables.terms import lost_leads
+from shiftbell_hub.transaction import Tx
+
+MAX_SINGLE_UNKNOWNS = 100  # older ones share a record
+LOST_LEADS_KEPT = 30 * DAY
+
+_BECAUSE: dict[Cause, str] = {
+    "first": "",
+    "shutdown": ", because {previous} shut down",
+    "promoted": ", because it was promoted",
+    "unmatched": ", because {previous} no longer matched its requirements",
+    "released": ", because {previous} released it",
+    "silent": ", because {previous} fell silent",
+    "forced": ", because it was promoted by force. A tick may run twice",
+}
+
+
+def record(
+    tx: Tx,
+    env: str,
+    schedule: str,
+    deployment: Deployment | None,
+    before: Standing,
+    row: Standing,
+    leader: str,
+    previous: str,
+) -> None:
+    cause, after = row.succession.cause, row.term.taken.after
+    because = _BECAUSE[cause].format(previous=previous or "the last leader")
+    body = {
+        "kind": "leader-changed",
+        "leader": leader,
+        "previous": previous if cause != "first" and previous else None,
+        "cause": cause,
+        "term": row.term.number,
+    }
+    message = f"{leader} leads {schedule}{because}."
+    history.add_event(tx, env, "deployment", message, schedule, leader, body)
+    if after is None:
+        return
+    here = lost_leads.c.env == env, lost_leads.c.schedule == schedule
+    regained = lost_leads.c.agent == leader, lost_leads.c.through.is_(None)
+    tx.execute(update(lost_leads).where(*here, *regained).values(through=after))
+    if before.term.leader in (None, row.term.leader):
+        return  # it released, so it knows where its ticks end
+    tx.execute(delete(lost_leads).where(*here, lost_leads.c.through < tx.now - LOST_LEADS_KEPT))
+    lost = {"env": env, "schedule": schedule, "agent": previous, "after": after, "through": None}
+    tx.upsert(lost_leads, lost)
+    if deployment and (trigger := _trigger(deployment)):
+        unknown = list(_unknown(tx, deployment, trigger, before, after, previous))
+        history.add_records(tx, env, previous, unknown)
+
+
+def own_records(tx: Tx, env: str, agent: str, records: Sequence[Record]) -> Sequence[Record]:
+    """Leave out what a cut-off leader says of ticks that had by then gone to its successor."""
+    if not any(record.outcome in ("missed", "skipped") for record in records):
+        return records
+    query = select(lost_leads.c.schedule, lost_leads.c.after, lost_leads.c.through)
+    query = query.where(lost_leads.c.env == env, lost_leads.c.agent == agent)
+    for schedule, after, through in tx.execute(query).all():
+        deployment = catalog(tx, env).by_name.get(schedule)
+        trigger = _trigger(deployment) if deployment else None
+        records = [
+            part
+            for record in records
+            for part in (
+                _outside(record, trigger, after, FOREVER if through is None else through)
+                if record.schedule == schedule and record.outcome in ("missed", "skipped")
+                else (record,)
+            )
+        ]
+    return records
+
+
+def _trigger(deployment: Deployment) -> Trigger | None:
+    return trigger_of(deployment.resolved) if deployment.resolved else None
+
+
+def _outside(
+    record: Record, trigger: Trigger | None, after: Millis, through: Millis
+) -> Iterator[Record]:
+    """The parts of a record whose ticks are not in `(after, through]`."""
+    first = record.scheduled_at
+    last = record.last_tick or first
+    if first is None or last is None or last <= after or first > through:
+        yield record
+        return
+    if trigger and first <= after:
+        yield from _covering(record, trigger, first - 1, after)
+    if trigger and last > through:
+        yield from _covering(replace(record, run_id=str(uuid.uuid7())), trigger, through, last)
+
+
+def _covering(record: Record, trigger: Trigger, after: Millis, through: Millis) -> Iterator[Record]:
+    if after < through and (count := trigger.count(after, through)):
+        last = trigger.latest_through(through) if count > 1 else None
+        yield replace(record, scheduled_at=trigger.next_after(after), ticks=count, last_tick=last)
+
+
+def _unknown(
+    tx: Tx, deployment: Deployment, trigger: Trigger, before: Standing, through: Millis, agent: str
+) -> Iterator[Record]:
+    """Rule 6: the ticks that were the old leader's, and of which it has said nothing."""
+    through = min(through, tx.now + DAY)
+    cause = "every" if deployment.schedule.cron is None else "cron"
+    message = f"{agent} lost the lead before it reported on this tick. It may have run there."
+
+    def unknown(tick: Millis | None) -> Record:
+        name, version = deployment.name, deployment.version
+        return Record(str(uuid.uuid7()), name, version, cause, "unknown", message, tx.now, tick)
+
+    reported = select(func.max(stored.c.through)).where(
+        of_schedule(deployment.env, deployment.name),
+        stored.c.through <= through,
+        stored.c.scheduled_at.is_not(None),
+    )
+    after = tx.scalar(reported)
+    after = max(deployment.deployed_at if after is None else after, before.term.taken.after or 0)
+    in_flight = select(runs_in_flight.c.scheduled_at).where(
+        runs_in_flight.c.identity == before.term.leader,
+        runs_in_flight.c.schedule == deployment.name,
+        runs_in_flight.c.scheduled_at <= after,
+    )
+    yield from map(unknown, tx.execute(in_flight).scalars().all())
+    singles: list[Millis] = []
+    while len(singles) < MAX_SINGLE_UNKNOWNS:
+        tick = trigger.latest_through(through)
+        if tick is None or tick <= after:
+            break
+        singles.append(tick)
+        through = tick - 1
+    yield from _covering(unknown(None), trigger, after, through)
+    yield from map(unknown, reversed(singles))
