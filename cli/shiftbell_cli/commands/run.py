@@ -22,7 +22,7 @@ from shiftbell_cli.types import DURATION, EXISTING_PATH, FOLDER, PAIR, SIZE, TIM
 @click.option("--slots", type=click.IntRange(min=1), help="How many commands may run at once.")
 @click.option("--max-disk", type=SIZE, help="The most that records and logs may take.")
 @click.option("--env", help="Instead, apply to the hub, deploy in this environment and follow.")
-@click.option("--no-logs", is_flag=True, help="With --env: do not follow.")
+@click.option("--no-logs", is_flag=True, help="Apply and deploy, but do not follow.")
 @json_option
 def command(
     paths: tuple[Path, ...],
@@ -40,22 +40,22 @@ def command(
     as_json: bool,
 ) -> None:
     """Stay up and fire the schedules in PATH. If none has a trigger, run them once."""
-    if once + dry_run + (env is not None) > 1:
+    on_hub = env is not None or no_logs
+    if once + dry_run + on_hub > 1:
         raise InvalidError("Choose one of --once, --dry-run and --env.")
     if (span is not None or after is not None) and not dry_run:
         raise InvalidError("--for and --after need --dry-run.")
-    if env is not None:
+    if on_hub:
         if variables or state_dir or slots or max_disk:
             raise InvalidError(
                 "--set, --state-dir, --slots and --max-disk are for runs on this host. "
                 "With --env, give values with `shiftbell variable set`."
             )
         from shiftbell_cli.deploy_and_follow import deploy_and_follow
+        from shiftbell_cli.remote import FALLBACK_ENV, default_env
 
-        deploy_and_follow(paths, env, not no_logs)
+        deploy_and_follow(paths, env or default_env() or FALLBACK_ENV, not no_logs, as_json)
         return
-    if no_logs:
-        raise InvalidError("--no-logs needs --env.")
 
     from shiftbell_agent.schedule_files import ScheduleFiles
 
