@@ -31,7 +31,7 @@ def setting_in(line: str) -> tuple[str, str] | None:
 def split_job(line: str, *, has_user: bool) -> tuple[str, str | None, str]:
     """A job's cron in our dialect, its user, and the rest of its line."""
     time_fields = 1 if line.startswith("@") else 5
-    *head, command = re.split(r"[ \t]+", line, maxsplit=time_fields + has_user)
+    *head, command = re.split(r"\s+", line.lstrip(), maxsplit=time_fields + has_user)
     if len(head) < time_fields + has_user or not command:
         user = ", a user" if has_user else ""
         raise InvalidError(f"A line is NAME=value, or has five time fields{user} and a command.")
@@ -68,13 +68,18 @@ def _with_our_day_rule(minute: str, hour: str, day: str, month: str, weekday: st
 
 
 def split_input(text: str) -> tuple[str, str | None]:
-    r"""The first `%` ends the command, and later ones break its input into lines. `\%` is `%`."""
+    r"""The first `%` ends the command, and later ones break its input into lines.
+
+    `\%` is `%`, and in the command `\\` is one backslash.
+    """
     parts = [""]
     for piece in re.findall(r"\\.?|%|[^\\%]+", text):
         if piece == "%":
             parts.append("")
+        elif piece == r"\%" or (piece == r"\\" and len(parts) == 1):
+            parts[-1] += piece[1]
         else:
-            parts[-1] += "%" if piece == r"\%" else piece
+            parts[-1] += piece
     command, stdin = parts[0], "\n".join(parts[1:])
     return command, stdin.removesuffix("\n") + "\n" if stdin else None
 

@@ -97,9 +97,6 @@ class Import:
         if home is None:
             note = "Cron starts this in its user's home, which is not on this host. Set workingDir."
             self.notes.append(Problem(*place, note))
-        if "\\\\" in script:
-            note = r"Debian's cron reads \\ as one backslash, and cronie as two. Both were kept."
-            self.notes.append(Problem(*place, note))
 
     def _free_name(self, file: Path, script: str) -> str:
         project = self.project or syntax.tidy_name(file.name) or "crontab"

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, TypeAliasType, Union, get_args, get_
 import msgspec
 from msgspec import Struct, structs
 
-from shiftbell.documents.source import KeyPath, Source, dotted
+from shiftbell.documents.source import MAX_PROBLEMS, KeyPath, Source, dotted
 from shiftbell.wording import listed, nearest, quoted
 
 _TRUTHS = {"yes": True, "on": True, "no": False, "off": False}
@@ -25,6 +25,8 @@ _NOUNS = {
 
 
 def fit(source: Source, value: Any, kind: Any, path: KeyPath) -> Any:
+    if len(source.problems) > MAX_PROBLEMS:
+        return _stand_in(kind)
     try:
         return msgspec.convert(value, kind, strict=False)
     except msgspec.ValidationError as error:
@@ -88,8 +90,6 @@ def _meant(value: Any, options: list[Any]) -> Any:
     for option in options:
         if option is bool and word in _TRUTHS:
             return _TRUTHS[word]
-        if option is int and word.isascii() and word.isdigit() and word.startswith("0"):
-            return int(word) if len(word) < 10 and int(word) else None
         for choice in get_args(option):
             if word == str(choice).lower():
                 return choice
@@ -146,11 +146,11 @@ def _fit_struct(
 ) -> Any:
     fields = {field.encode_name: field for field in structs.fields(kind)}
     misspelled = set()
-    for key in value:
-        if key not in fields and key != kind.__struct_config__.tag_field:
-            guess = nearest(key, fields)
-            misspelled.add(guess)
-            source.complain((*path, key), _unknown_key(key, guess, fields, path))
+    known = {*fields, kind.__struct_config__.tag_field}
+    for key in [key for key in value if key not in known][: MAX_PROBLEMS + 1]:
+        guess = nearest(key, fields)
+        misspelled.add(guess)
+        source.complain((*path, key), _unknown_key(key, guess, fields, path))
 
     arguments = {}
     for key, field in fields.items():

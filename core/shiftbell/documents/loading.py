@@ -7,12 +7,10 @@ from pathlib import Path
 from shiftbell.api.deploying import DeploymentSpec, VariableSpec
 from shiftbell.documents import checks, translating
 from shiftbell.documents.reading import read_sources
-from shiftbell.documents.source import Place, Problem, Source
+from shiftbell.documents.source import MAX_PROBLEMS, Place, Problem, Source
 from shiftbell.errors import InvalidError
 from shiftbell.schedule import Schedule
 from shiftbell.wording import listed, nearest, quoted
-
-MAX_PROBLEMS = 200  # in one file; reading it stops there
 
 _SUFFIXES = (".yaml", ".yml")
 _KINDS = ("schedule", "variable", "deployment", "integration")

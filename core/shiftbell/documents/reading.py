@@ -39,6 +39,7 @@ _HINTS = {
     "unknown escape": "Use single quotes, in which a backslash is itself.",
     "hexdecimal": "Use single quotes, in which a backslash is itself.",
     "quoted scalar": "A quote is not closed.",
+    "nesting depth": f"It is far past the limit of {MAX_DEPTH} levels.",
     "flow": "Check that each [ and { is closed, and quote values that hold {{name}} or commas.",
     "alias": "Quote a value that starts with *.",
 }
@@ -84,7 +85,7 @@ def parse_sources(content: bytes, file: Path) -> Iterator[Source | Problem]:
             yield Problem(file, line, f"This is not text ({error.reason}). Save it as UTF-8.")
             return
         except yaml.MarkedYAMLError as error:
-            line, message = _explain(error)
+            line, message = _explain(error, content)
         except _RefusedError as error:
             line, message = error.line, str(error)
         yield Problem(file, reader.first_line + line, message)
@@ -97,13 +98,17 @@ def parse_sources(content: bytes, file: Path) -> Iterator[Source | Problem]:
         content = rest[marker.end() :]
 
 
-def _explain(error: yaml.MarkedYAMLError) -> tuple[int, str]:
+def _explain(error: yaml.MarkedYAMLError, content: bytes) -> tuple[int, str]:
     cause = " ".join(filter(None, (error.problem, error.context)))
     hint = next((hint for sign, hint in _HINTS.items() if sign in cause), "Check the indentation.")
     # What was left open is found only much later, so point to where it starts.
     left_open = any(sign in cause for sign in ("quoted scalar", "flow", "simple key"))
     mark = (left_open and error.context_mark) or error.problem_mark
-    return mark.line if mark else 0, f"This is not valid YAML: {cause}. {hint}"
+    line = mark.line if mark else 0
+    nearby = b"".join(content.split(b"\n", line + 1)[max(line - 1, 0) : line + 1])
+    if "\N{NO-BREAK SPACE}".encode() in nearby:
+        hint = "Replace the no-break spaces, which come with text copied from a web page."
+    return line, f"This is not valid YAML: {cause}. {hint}"
 
 
 class _Reader:
@@ -121,7 +126,7 @@ class _Reader:
             self.nulls: dict[Entry, str] = {}
             self.anchors: dict[str, Any] = {}
             self.problems: list[Problem] = []
-            root = self.next_event()
+            root: Any = self.next_event()
             data = self.value(root, 0)
             self.next_event()  # the end of the document
             if data != "":

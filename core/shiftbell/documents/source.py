@@ -6,6 +6,8 @@ from typing import Any, NamedTuple, cast
 import msgspec
 from msgspec import Struct
 
+MAX_PROBLEMS = 200  # in one file; reading it stops there
+
 type KeyPath = tuple[str | int, ...]
 type Entry = tuple[int, str | int]  # the id of a mapping or list, and a key in it
 
