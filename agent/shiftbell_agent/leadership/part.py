@@ -107,7 +107,7 @@ class Leadership:
             await self._stirred.wait()
             return
         alarm = self._tasks.create_task(self._clock.sleep(wake_at - uptime), eager_start=True)
-        alarm.add_done_callback(lambda _: alarm.cancelled() or self._stirred.set())
+        alarm.add_done_callback(lambda _: None if alarm.cancelled() else self._stirred.set())
         await self._stirred.wait()
         alarm.cancel()
 

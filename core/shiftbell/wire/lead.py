@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from shiftbell.lead.term import Number, Span, Term
 from shiftbell.wire.session import Message, Time, Word
@@ -25,7 +25,7 @@ class Ask(Struct, frozen=True, array_like=True, gc=False):
 class Grants(Message, frozen=True):
     """The answer to each `Ask`, even when it grants nothing."""
 
-    ticks: Ticks = {}
+    ticks: Ticks = field(default_factory=dict)
 
 
 class _Statement(Struct, frozen=True, array_like=True, gc=False):
@@ -77,7 +77,7 @@ type Statement = Holds | Ready | Listening | Accepted | Sealed | Released
 
 
 class Report(Message, frozen=True):
-    statements: list[Statement] = []
+    statements: list[Statement] = field(default_factory=list)
     ask: Ask | None = None
     beating: bool = False  # another report follows soon, so silence will mean something
     hello: bool = False  # the first on this connection: it has a `Holds` for every term

@@ -7,7 +7,7 @@ from itertools import batched
 from typing import Any, Protocol
 
 import msgspec
-from sqlalchemy import Row, bindparam, delete, select, update
+from sqlalchemy import bindparam, delete, select, update
 
 from shiftbell.lead.term import AgentId
 from shiftbell.lead.watch import CONNECTED, PRESENT, Presence
@@ -51,7 +51,7 @@ class Contact:
         return self._abilities[0]
 
     @property
-    def features(self) -> Collection[str]:
+    def features(self) -> frozenset[str]:
         return self._abilities[1]
 
 
@@ -130,7 +130,6 @@ def present(tx: Tx, env: str, label: tuple[str, str] | None) -> Iterator[Contact
         return
     for presence in PRESENT:
         page: dict[str, Any] = {"env": env, "presence": presence, "after": "", "limit": FIRST_PAGE}
-        rows: list[Row[Any]]
         while rows := list(tx.execute(_PRESENT, page)):
             yield from (Contact(*row) for row in rows)
             page |= {"after": rows[-1].name, "limit": IN_ONE_QUERY}

@@ -8,7 +8,7 @@ from shiftbell.lead.placing import Policy, settle
 from shiftbell.lead.standing import Standing
 from shiftbell.lead.term import AgentId
 from shiftbell.lead.watch import Presence
-from shiftbell_hub.deployments import Catalog, Deployment, catalog
+from shiftbell_hub.deployments import Catalog, Deployment, catalog, matches
 from shiftbell_hub.lead import contacts, standings, successions
 from shiftbell_hub.lead.contacts import Contact
 from shiftbell_hub.transaction import Tx
@@ -117,12 +117,12 @@ class _Scene:
 
     def matches(self, agent: AgentId) -> bool:
         contact = self._desk.contact(agent)
-        return bool(contact and self._deployment and self._deployment.fits(contact))
+        return bool(contact and self._deployment and matches(self._deployment.schedule, contact))
 
     def candidates(self) -> Iterator[AgentId]:
         if self._deployment:
             present = self._desk.present(self._desk.catalog.rarest[self._name])
-            yield from (contact.identity for contact in present if self._deployment.fits(contact))
+            yield from (contact.identity for contact in present if self.matches(contact.identity))
 
     def all_confirmed(self) -> bool:
         return self._desk.all_confirmed

@@ -104,7 +104,7 @@ class Director:
                 self.courier.add(link, held)
 
     def _busy_news(self, agent: AgentId, report: Report) -> dict[str, Millis | None]:
-        """What has changed about its runs in flight. A new link starts from what it says it holds."""
+        """What has changed about its runs in flight. On a new link, anything may have."""
         if report.ask is None:
             return {}
         busy, before = report.ask.busy, self._busy.get(agent, {})

@@ -1,6 +1,7 @@
 """Where each deployed schedule runs, and why failover is not armed when it is not."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from shiftbell.api.leading import Copy, CopyState, FleetRole, Placement
@@ -8,12 +9,13 @@ from shiftbell.lead.standing import Standing
 from shiftbell.lead.term import AgentId
 from shiftbell.wording import listed
 from shiftbell_hub.agents import Agent, Holding, agent_with, agents_in, holdings_in
-from shiftbell_hub.deployments import Deployment, catalog, why_unmatched
+from shiftbell_hub.deployments import Deployment, catalog, deployed, matches
 from shiftbell_hub.lead import contacts, standings
 from shiftbell_hub.transaction import Tx
 
 MOST_NAMES_SHOWN = 5
 _ORDER: dict[FleetRole, int] = {"leader": 0, "standby": 1, "spare": 2, "active": 2}
+_UNLED = Standing()
 
 
 class _Obstacle(NamedTuple):
@@ -21,64 +23,85 @@ class _Obstacle(NamedTuple):
     needs_attention: bool = False
 
 
-def placements(tx: Tx, env: str, name: str | None = None) -> list[Placement]:
-    everything = catalog(tx, env)
-    if name is not None and name not in everything.by_name:
+def placements(
+    tx: Tx, env: str, name: str | None = None, with_copies: bool = True
+) -> list[Placement]:
+    """Without copies, the cost grows with schedules plus agents, and not with their product."""
+    if not (deployments := deployed(tx, env, name)):
         return []
-    agents = agents_in(tx, env)
-    if name is None:
-        matching, rows = everything.agents_for(agents), standings.in_env(tx, env)
-    else:
-        matching = {name: list(filter(everything.by_name[name].fits, agents))}
-        rows = standings.named(tx, env, [name])
-    survey = _Survey(tx, env, name, agents)
-    return [
-        survey.place(everything.by_name[schedule], matches, rows.get(schedule) or Standing())
-        for schedule, matches in matching.items()
-    ]
+    rows = standings.in_env(tx, env) if name is None else standings.named(tx, env, [name])
+    survey = _Survey(tx, env)
+    holdings = (
+        {(h.identity, h.schedule): h for h in holdings_in(tx, env, name)} if with_copies else {}
+    )
+    found = []
+    for deployment in deployments:
+        row = rows.get(deployment.name, _UNLED)
+        found.append(placement := survey.place(deployment, row))
+        if with_copies:
+            copies = survey.copies(deployment, row, placement.failover_armed, holdings)
+            placement.copies = sorted(copies, key=lambda copy: (_ORDER[copy.role], copy.agent))
+    return found
 
 
 class _Survey:
-    def __init__(self, tx: Tx, env: str, name: str | None, agents: list[Agent]) -> None:
+    def __init__(self, tx: Tx, env: str) -> None:
         self._tx = tx
         self._env = env
-        self._agents = {agent.identity: agent for agent in agents}
-        self._holdings = {(h.identity, h.schedule): h for h in holdings_in(tx, env, name)}
+        self._rarest = catalog(tx, env).rarest
+        self._agents = {agent.identity: agent for agent in agents_in(tx, env)}
+        self._by_label: dict[tuple[str, str] | None, list[Agent]] = defaultdict(list)
+        for agent in sorted(self._agents.values(), key=lambda agent: not agent.connected):
+            for label in (None, *agent.labels.items()):
+                self._by_label[label].append(agent)
         self._epoch = standings.current_epoch(tx)
         self._unconfirmed = contacts.unconfirmed(tx, env, self._epoch, MOST_NAMES_SHOWN)
 
-    def place(self, deployment: Deployment, matching: list[Agent], row: Standing) -> Placement:
-        placement = Placement(
-            schedule=deployment.name, env=self._env, one_copy=deployment.needs_term
+    def place(self, deployment: Deployment, row: Standing) -> Placement:
+        if not deployment.needs_term:
+            return Placement(schedule=deployment.name, env=self._env, one_copy=False)
+        term, obstacle = row.term, self._obstacle(deployment, row)
+        return Placement(
+            schedule=deployment.name,
+            env=self._env,
+            one_copy=True,
+            term=term.number or None,
+            leader=term.leader and self._name(term.leader),
+            standby=term.standby and self._name(term.standby),
+            failover_armed=obstacle is None,
+            why_not_armed=obstacle.words if obstacle else None,
+            needs_attention=bool(obstacle and obstacle.needs_attention),
         )
-        roles: dict[AgentId | None, FleetRole] = {}
-        if deployment.needs_term:
-            term = row.term
-            roles = {term.leader: "leader", term.standby: "standby"}
-            placement.term = term.number or None
-            placement.leader = self._name(term.leader) if term.leader else None
-            placement.standby = self._name(term.standby) if term.standby else None
-            obstacle = self._obstacle(deployment, matching, row)
-            placement.failover_armed = obstacle is None
-            if obstacle:
-                placement.why_not_armed, placement.needs_attention = obstacle
-        for agent in matching:
-            role = roles.get(agent.identity, "spare" if deployment.needs_term else "active")
-            holding = self._holdings.get((agent.identity, deployment.name))
-            problem = holding.problem if holding else None
-            copy = Copy(
+
+    def copies(
+        self,
+        deployment: Deployment,
+        row: Standing,
+        armed: bool,
+        holdings: dict[tuple[AgentId, str], Holding],
+    ) -> Iterator[Copy]:
+        roles: dict[AgentId | None, FleetRole] = {
+            row.term.leader: "leader",
+            row.term.standby: "standby",
+        }
+        for agent in self._matching(deployment):
+            role = roles.get(agent.identity, "spare") if deployment.needs_term else "active"
+            holding = holdings.get((agent.identity, deployment.name))
+            yield Copy(
                 schedule=deployment.name,
                 env=self._env,
                 agent=agent.name,
                 role=role,
                 version=holding.version if holding else None,
                 state=self._state(deployment, agent, role, holding),
-                failover_armed=placement.failover_armed,
-                problem=problem or deployment.problem,
+                failover_armed=armed,
+                problem=(holding.problem if holding else None) or deployment.problem,
             )
-            placement.copies.append(copy)
-        placement.copies.sort(key=lambda copy: _ORDER[copy.role])
-        return placement
+
+    def _matching(self, deployment: Deployment) -> Iterator[Agent]:
+        """Those that are connected come first."""
+        likely = self._by_label[self._rarest[deployment.name]]
+        return (agent for agent in likely if matches(deployment.schedule, agent))
 
     def _state(
         self, deployment: Deployment, agent: Agent, role: FleetRole, holding: Holding | None
@@ -100,78 +123,54 @@ class _Survey:
     def _connected(self, identity: AgentId) -> bool:
         return identity in self._agents and self._agents[identity].connected
 
-    def _obstacle(
-        self, deployment: Deployment, matching: list[Agent], row: Standing
-    ) -> _Obstacle | None:
-        term = row.term
-        others = [agent for agent in matching if agent.identity != term.leader]
-        waiting = [agent.name for agent in others if agent.connected]
-
-        def force() -> str:
-            agent = next(iter(waiting), "NAME")
-            return (
-                f"`shiftbell promote {deployment.name} --env {self._env} --agent {agent} --force`"
-            )
-
+    def _obstacle(self, deployment: Deployment, row: Standing) -> _Obstacle | None:
+        leader, standby = row.term.leader, row.term.standby
+        other = next((a for a in self._matching(deployment) if a.identity != leader), None)
+        newcomer = other.name if other and other.connected else None
+        options = f"--env {self._env} --agent {newcomer or 'NAME'} --force"
+        force = f"`shiftbell promote {deployment.name} {options}`"
         if row.epoch != self._epoch and self._unconfirmed:
             return _Obstacle(
-                f"The hub was restored, and moves nothing until {listed(self._unconfirmed)} "
-                f"have reported. Forget those that are gone, or run {force()}.",
+                "The hub was restored, and moves nothing until it has heard from "
+                f"{listed(self._unconfirmed)}. Forget any that is gone for good, or run {force}.",
                 True,
             )
-        if term.leader is None:
-            if not matching:
-                return _Obstacle(
-                    why_unmatched(deployment.schedule, self._agents.values()) or "", True
-                )
-            if not waiting:
-                return _Obstacle(
-                    "There is no leader, because no matching agent is connected.", True
-                )
-            return _Obstacle("A leader is being chosen.")
-        if row.armed and term.standby:
-            return self._of_pair(row, term.leader, term.standby)
-        if not self._connected(term.leader) and not row.armed:
-            gone = term.leader not in self._agents
-            if waiting or gone:
-                return self._of_newcomer(term.leader, waiting, force)
+        if leader is None:
+            if newcomer:
+                return _Obstacle("A leader is being chosen.")
+            return _Obstacle("There is no leader, as no matching agent is connected.", bool(other))
+        if row.armed and standby:
+            return self._of_pair(row, leader, standby)
+        replaced = leader not in self._agents
+        if not row.armed and not self._connected(leader) and (newcomer or replaced):
+            whom = f"{'the earlier agent called ' if replaced else ''}{self._name(leader)}"
+            return _Obstacle(
+                f"{newcomer or 'Any newcomer'} waits for {whom}, which is out of touch and never "
+                f"released the lead. If it is gone for good, run {force}.",
+                True,
+            )
         if deployment.schedule.when_hub_unreachable == "keepLeading":
             return _Obstacle("It has `whenHubUnreachable: keepLeading`, so it never pairs.")
-        if term.standby:
-            standby = self._name(term.standby)
-            if row.address is None and term.standby_grants:
-                return _Obstacle(f"{standby} has not yet opened its port as the standby.")
-            return _Obstacle(
-                f"{self._name(term.leader)} has not yet accepted {standby} as standby."
-            )
-        if not others:
+        if standby and row.address is None and row.term.standby_grants:
+            return _Obstacle(f"{self._name(standby)} has not yet opened its port as the standby.")
+        if standby:
+            return _Obstacle(f"{self._name(leader)} has not yet accepted its standby.")
+        if other is None:
             return _Obstacle("There is no second agent that matches. Add one for failover.")
-        if not waiting:
+        if newcomer is None:
             return _Obstacle("No second agent that matches is connected.")
         return _Obstacle("A standby is chosen once two agents have stayed connected for a while.")
-
-    def _of_newcomer(
-        self, leader: AgentId, waiting: list[str], force: Callable[[], str]
-    ) -> _Obstacle:
-        name = self._name(leader)
-        if leader not in self._agents:
-            name = f"the agent that was called {name}"
-        return _Obstacle(
-            f"{next(iter(waiting), 'Any newcomer')} waits for {name}, which is out of touch and "
-            f"never released the lead. If it is gone for good, run {force()}.",
-            True,
-        )
 
     def _of_pair(self, row: Standing, leader: AgentId, standby: AgentId) -> _Obstacle | None:
         if not self._connected(standby):
             return _Obstacle(f"The standby, {self._name(standby)}, is out of touch.")
         if row.term.stand_down or row.hears_leader:
             return None
-        names = self._name(leader), self._name(standby)
+        first, second = self._name(leader), self._name(standby)
         if row.hears_leader is None:
-            return _Obstacle("{} has not yet reached its standby, {}.".format(*names))
+            return _Obstacle(f"{first} has not yet reached its standby, {second}.")
         return _Obstacle(
-            f"{names[0]} and {names[1]} cannot reach each other, so ticks depend on the hub. "
-            f"Let {names[0]} connect to {row.address}, or start {names[1]} with --peer-listen.",
+            f"{first} and {second} cannot reach each other, so ticks depend on the hub. "
+            f"Let {first} connect to {row.address}, or start {second} with --peer-listen.",
             True,
         )

@@ -12,7 +12,7 @@ from shiftbell.lead.timings import Timings
 from shiftbell.lead.watch import CONNECTED, PRESENT
 from shiftbell.wording import quoted
 from shiftbell_hub.agents import agent_named
-from shiftbell_hub.deployments import require
+from shiftbell_hub.deployments import matches, require
 from shiftbell_hub.history import add_event
 from shiftbell_hub.lead import standings
 from shiftbell_hub.lead.desk import Desk
@@ -78,7 +78,7 @@ def _eligible(desk: Desk, request: Promote) -> AgentId:
             f"There is no agent {quoted(request.agent)} in {env}. "
             f"`shiftbell get agents --env {env}` lists them."
         )
-    if not deployment.fits(agent):
+    if not matches(deployment.schedule, agent):
         raise ConflictError(f"{agent.name} does not meet the requirements of {name}.")
     contact = desk.contact(agent.identity)
     if not (contact and contact.presence in PRESENT):

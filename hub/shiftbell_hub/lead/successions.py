@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from msgspec.structs import replace
 from sqlalchemy import delete, func, select, update
@@ -120,7 +121,7 @@ def _unknown(
 ) -> Iterator[Record]:
     """Rule 6: the ticks that were the old leader's, and of which it has said nothing."""
     through = min(through, tx.now + DAY)
-    cause = "every" if deployment.schedule.cron is None else "cron"
+    cause: Literal["cron", "every"] = "every" if deployment.schedule.cron is None else "cron"
     message = f"{agent} lost the lead before it reported on this tick. It may have run there."
 
     def unknown(tick: Millis | None) -> Record:
