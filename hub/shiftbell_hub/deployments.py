@@ -12,16 +12,15 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import bindparam, select
 
-from shiftbell.dispatching import is_queued, needs_term
+from shiftbell.dispatching import is_queued, needs_term, resolve_assignment
 from shiftbell.errors import InvalidError, NotFoundError
-from shiftbell.features import features_needed
 from shiftbell.schedule import Schedule
 from shiftbell.times import Millis
-from shiftbell.variables import resolve
+from shiftbell.triggers import describe
 from shiftbell.wire.assignments import Assignment
-from shiftbell_hub.database import Tx
-from shiftbell_hub.matching import Candidate, fits, matches, why_unmatched
+from shiftbell_hub.matching import Candidate, matches, why_unmatched
 from shiftbell_hub.tables.deployments import deployment_changes, deployments, revisions
+from shiftbell_hub.transaction import Tx
 
 __all__ = [
     "Action",
@@ -39,6 +38,9 @@ __all__ = [
     "why_unmatched",
 ]
 
+SECRET_SHOWN_AS = "%secret%"  # has no shell metacharacters, so it is valid anywhere
+
+type Label = tuple[str, str]
 type Action = Literal["deploy", "rollback", "undeploy", "pause", "resume", "values"]
 
 
@@ -82,10 +84,14 @@ class Deployment:
         return self._resolution if isinstance(self._resolution, str) else None
 
     @cached_property
+    def words(self) -> str:
+        return describe(self.schedule, self.resolved)
+
+    @cached_property
     def _resolution(self) -> Schedule | str:
-        masked = dict.fromkeys(self.assignment.secrets, "(secret)")
+        masked = dict.fromkeys(self.assignment.secrets.values(), SECRET_SHOWN_AS)
         try:
-            return resolve(self.schedule, self.assignment.variables | masked)
+            return resolve_assignment(self.assignment, masked)
         except InvalidError as error:
             return str(error)
 
@@ -93,13 +99,6 @@ class Deployment:
     def digest(self) -> str:
         encoded = msgspec.msgpack.encode(self.assignment, order="deterministic")
         return blake2b(encoded, digest_size=8).hexdigest()
-
-    @cached_property
-    def features(self) -> frozenset[str]:
-        return features_needed(self.schedule)
-
-    def fits(self, agent: Candidate) -> bool:
-        return fits(self.schedule.requirements, self.features, agent)
 
 
 @dataclass
@@ -111,7 +110,8 @@ class Catalog:
 
     def matching(self, agent: Candidate) -> list[Deployment]:
         labels = (None, *agent.labels.items())
-        return [d for label in labels for d in self._by_label.get(label, ()) if d.fits(agent)]
+        likely = (d for label in labels for d in self._by_label.get(label, ()))
+        return [d for d in likely if matches(d.schedule, agent)]
 
     def agents_for[A: Candidate](self, agents: Iterable[A]) -> dict[str, list[A]]:
         """The matching agents of every schedule, in the order given."""
@@ -121,25 +121,40 @@ class Catalog:
                 found[deployment.name].append(agent)
         return found
 
+    def unmatched(self, agents: Iterable[Candidate]) -> set[str]:
+        """The schedules that none of these agents matches."""
+        left = set(self.by_name)
+        for agent in agents:
+            if left:
+                left.difference_update(deployment.name for deployment in self.matching(agent))
+        return left
+
     @cached_property
     def queued(self) -> list[Deployment]:
         return [d for d in self.by_name.values() if is_queued(d.schedule)]
 
     @cached_property
-    def _by_label(self) -> dict[tuple[str, str] | None, list[Deployment]]:
-        """Each deployment under its rarest requirement, so that an agent tests few of them."""
-        everything = self.by_name.values()
-        uses = Counter(label for d in everything for label in d.schedule.requirements.items())
+    def rarest(self) -> dict[str, Label | None]:
+        """Each schedule's rarest requirement. Filed under that, few pairs need to be tested."""
+        required = {name: d.schedule.requirements.items() for name, d in self.by_name.items()}
+        uses = Counter(label for labels in required.values() for label in labels)
+        return {
+            name: min(labels, key=uses.__getitem__, default=None)
+            for name, labels in required.items()
+        }
+
+    @cached_property
+    def _by_label(self) -> dict[Label | None, list[Deployment]]:
         index = defaultdict(list)
-        for deployment in everything:
-            required = deployment.schedule.requirements.items()
-            index[min(required, key=uses.__getitem__, default=None)].append(deployment)
+        for name, label in self.rarest.items():
+            index[label].append(self.by_name[name])
         return index
 
 
 # Stamps are random, so an entry left by another store or an undone transaction is never mistaken.
 _catalogs: dict[str, Catalog] = {}
 _REVISION = select(revisions.c.stamp).where(revisions.c.env == bindparam("env"))
+_STAMPS = select(deployments.c.schedule, deployments.c.stamp)
 _ONE = select(deployments.c.state, deployments.c.stamp).where(
     deployments.c.env == bindparam("env"), deployments.c.schedule == bindparam("name")
 )
@@ -152,7 +167,7 @@ def catalog(tx: Tx, env: str) -> Catalog:
     if cached.revision == revision:
         return cached
     here = deployments.c.env == env
-    stamps = sorted(tx.execute(select(deployments.c.schedule, deployments.c.stamp).where(here)))
+    stamps = sorted(map(tuple, tx.execute(_STAMPS.where(here))))
     known = {deployment.stamp: deployment for deployment in cached.by_name.values()}
     for names in batched((name for name, stamp in stamps if stamp not in known), 500, strict=False):
         query = select(deployments.c.state, deployments.c.stamp)

@@ -1,10 +1,10 @@
 """Which agents may run a schedule: those with its labels, and the features that it needs."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Protocol
 
-from shiftbell.features import features_needed
 from shiftbell.schedule import Schedule
+from shiftbell.wire.features import missing_features
 
 
 class Candidate(Protocol):
@@ -15,15 +15,12 @@ class Candidate(Protocol):
     @property
     def labels(self) -> Mapping[str, str]: ...
     @property
-    def features(self) -> Collection[str]: ...
-
-
-def fits(requirements: Mapping[str, str], features: frozenset[str], agent: Candidate) -> bool:
-    return requirements.items() <= agent.labels.items() and features.issubset(agent.features)
+    def features(self) -> Set[str]: ...
 
 
 def matches(schedule: Schedule, agent: Candidate) -> bool:
-    return fits(schedule.requirements, features_needed(schedule), agent)
+    labelled = schedule.requirements.items() <= agent.labels.items()
+    return labelled and not missing_features(schedule, agent.features)
 
 
 def why_unmatched(schedule: Schedule, agents: Iterable[Candidate]) -> str | None:
@@ -39,8 +36,7 @@ def why_unmatched(schedule: Schedule, agents: Iterable[Candidate]) -> str | None
         what = "the label" if len(labels) == 1 else "the labels" if missing else "all the labels"
         options = " ".join(f"--label {label}" for label in labels)
         return f"No agent has {what} {', '.join(labels)}. Start one with {options}."
-    needed = features_needed(schedule)
-    if any(needed.issubset(agent.features) for agent in labelled):
+    if any(matches(schedule, agent) for agent in labelled):
         return None
-    lacking = ", ".join(sorted(needed.difference(labelled[0].features)))
+    lacking = ", ".join(missing_features(schedule, labelled[0].features))
     return f"The agent {labelled[0].name} is too old for this schedule ({lacking}). Upgrade it."

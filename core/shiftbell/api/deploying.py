@@ -1,9 +1,9 @@
 """Applying, deploying, variables and secrets."""
 
 from datetime import datetime
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from shiftbell.api.base import Call, Route
 from shiftbell.schedule import Schedule
@@ -107,7 +107,7 @@ class ListVersions(Call[list[Version]]):
 
     route: ClassVar = Route("GET", "versions", "viewer")
     schedule: str
-    limit: int = 100
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100
 
 
 class Variable(Struct):

@@ -1,10 +1,10 @@
 """Running a schedule now, cancelling a run, and the work queue."""
 
 from datetime import datetime
-from typing import ClassVar, Literal
-from uuid import uuid7
+from typing import Annotated, ClassVar, Literal
+from uuid import UUID, uuid7
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from shiftbell.api.base import Call, Route
 from shiftbell.records import Cause
@@ -29,7 +29,7 @@ class Invoke(Call[Invoked]):
     env: str
     endpoint: str | None = None
     agent: str | None = None
-    run_id: str = field(default_factory=lambda: str(uuid7()))
+    run_id: UUID = field(default_factory=uuid7)
 
 
 class Cancelled(Struct):
@@ -65,4 +65,4 @@ class ListQueue(Call[list[QueueItem]]):
     route: ClassVar = Route("GET", "queue", "viewer")
     env: str | None = None
     schedule: str | None = None
-    limit: int = 1000
+    limit: Annotated[int, Meta(ge=1, le=10_000)] = 1000

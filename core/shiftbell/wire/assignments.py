@@ -1,9 +1,15 @@
 """What an agent is given to run. It says what it holds, and is sent only the difference."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from shiftbell.schedule import Schedule
 from shiftbell.times import Millis
+from shiftbell.wire.session import Message
+
+# Stands for one value of a secret and tells nothing of it. It names a file on the agent.
+type Stamp = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
 
 
 class Assignment(Struct, frozen=True, omit_defaults=True):
@@ -11,24 +17,24 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
 
     schedule: Schedule
     variables: dict[str, str] = {}
-    secrets: dict[str, str] = {}  # name to stamp; a stamp stands for one value, and tells nothing
+    secrets: dict[str, Stamp] = {}
     paused_until: Millis | None = None
 
 
-class Holding(Struct, tag="holding"):
+class Held(Message, frozen=True):
     """Sent on connecting: the digest of each assignment, by schedule."""
 
     digests: dict[str, str]
 
 
-class Assign(Struct, tag="assign", omit_defaults=True):
-    """The answer to `Holding`, and each later change. It applies when its last part has come."""
+class Assign(Message, frozen=True):
+    """The answer to `Held`, and each later change. It applies when its last part has come."""
 
     changed: list[tuple[str, Assignment]] = []  # each with its digest
-    secrets: dict[str, str] = {}  # stamp to value, for these assignments alone
+    secrets: dict[Stamp, str] = {}  # the values, for these assignments alone
     removed: list[str] = []
     more: bool = False
 
 
-TO_HUB = (Holding,)
+TO_HUB = (Held,)
 TO_AGENT = (Assign,)

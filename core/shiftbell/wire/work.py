@@ -4,34 +4,36 @@ from msgspec import Struct
 
 from shiftbell.records import Cause
 from shiftbell.times import Millis
+from shiftbell.wire.session import Count, Message, Word
 
 
-class Item(Struct, frozen=True, omit_defaults=True):
+class Item(Struct, frozen=True, array_like=True):
     run_id: str
     turn: int  # how often it has been handed out, so that a late `GiveBack` does no harm
     schedule: str
-    digest: str  # of the assignment that it is meant for
+    version: str
     cause: Cause
     scheduled_at: Millis | None = None
     stdin: bytes | None = None
     endpoint: str | None = None
 
 
-class Take(Struct, tag="take"):
+class Take(Message, frozen=True):
     """A worker is there, with this many slots free."""
 
-    slots: int
-    received: int  # items so far on this connection, so the hub can allow for those on their way
+    slots: Count
+    received: Count  # items so far on this connection, to allow for those on their way
     at: Millis  # the worker's own monotonic time
+    unable: frozenset[str] = frozenset()  # schedules that it refuses, or cannot run for now
 
 
-class GiveBack(Struct, tag="give-back"):
+class GiveBack(Message, frozen=True):
     """Items that the worker has not started and never will: run ID to turn."""
 
-    turns: dict[str, int]
+    turns: dict[Word, Count]
 
 
-class Work(Struct, tag="work", omit_defaults=True):
+class Work(Message, frozen=True):
     """A worker's part of the queue. Each of `items` is sent once, and never again."""
 
     items: list[Item] = []

@@ -41,7 +41,6 @@ deployment_changes = Table(
     Column("time", BigInteger, nullable=False),
     Column("action", Text, nullable=False),
     Column("actor", Text, nullable=False),
-    Column("version", Text),
     Column("state", LargeBinary),  # the deployment from then on; none once undeployed
     Index("deployment_changes_by_schedule", "env", "schedule", "id"),
 )
@@ -59,7 +58,7 @@ variables = Table(
     Column("env", Text, primary_key=True),  # empty for a value that serves every environment
     Column("name", Text, primary_key=True),  # project/name
     Column("value", Text),  # none for a secret
-    Column("sealed", LargeBinary),
+    Column("sealed", Text),
     Column("stamp", Text, nullable=False, unique=True),
     Column("updated_at", BigInteger, nullable=False),
     Column("updated_by", Text, nullable=False),

@@ -21,9 +21,8 @@ work = Table(
     Column("turn", Integer, nullable=False, default=0),
     Column("worker", Text),  # an identity: who has it, or for whom an invoked run waits
     Column("worker_name", Text),
-    Column("taken_at", BigInteger),
-    Index("work_by_schedule", "env", "schedule", "state", "id"),
-    Index("work_by_state", "state", "cause"),
+    Index("work_by_schedule", "env", "schedule"),
+    Index("work_by_worker", "env", "worker_name"),
 )
 
 # Each invoked run ID stays here, so that a repeated request starts nothing.
@@ -42,14 +41,15 @@ cancellations = Table(
     "cancellations",
     metadata,
     Column("run_id", Text, primary_key=True),
+    Column("env", Text, nullable=False),
     Column("worker", Text, nullable=False),
     Column("time", BigInteger, nullable=False),
 )
 
-queued_ticks = Table(
-    "queued_ticks",
+queue_ledgers = Table(
+    "queue_ledgers",
     metadata,
     Column("env", Text, primary_key=True),
     Column("schedule", Text, primary_key=True),
-    Column("through", BigInteger, nullable=False),  # each tick up to here has an item or a record
+    Column("ledger", LargeBinary, nullable=False),  # which ticks have an item or a record
 )

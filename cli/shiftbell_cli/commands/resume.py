@@ -1,0 +1,20 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from shiftbell_cli.changes import report, schedule_argument
+from shiftbell_cli.printing import json_option
+from shiftbell_cli.remote import one_env_option, with_hub
+
+if TYPE_CHECKING:
+    from shiftbell_hubclient import HubClient
+
+
+@click.command("resume")
+@schedule_argument
+@one_env_option
+@json_option
+@with_hub
+async def command(hub: HubClient, schedule: str, env: str, as_json: bool) -> None:
+    """Fire a paused schedule again. The ticks that fell in the pause do not run."""
+    report([await hub.resume(schedule, env)], as_json)

@@ -1,0 +1,22 @@
+"""Telling agents what they should run."""
+
+from shiftbell.wire.assignments import Held
+from shiftbell_hub.assigning import Assigner
+from shiftbell_hub.endpoints import background
+from shiftbell_hub.gateway import AgentLink, on_close, on_message
+from shiftbell_hub.hub import Hub
+
+
+@on_message(Held)
+async def hear_held(hub: Hub, link: AgentLink, message: Held) -> None:
+    hub.part(Assigner).greet(link, message.digests)
+
+
+@on_close
+async def stop_assigning(hub: Hub, link: AgentLink) -> None:
+    hub.part(Assigner).forget(link)
+
+
+@background
+async def assign(hub: Hub) -> None:
+    await hub.part(Assigner).run()
