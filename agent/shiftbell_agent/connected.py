@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from shiftbell.errors import InvalidError
 from shiftbell_agent.assignments import Assignments
 from shiftbell_agent.leadership import Leadership
 from shiftbell_agent.reporter import Reporter
@@ -16,7 +17,12 @@ if TYPE_CHECKING:
 def parts(agent: Agent) -> list[Part]:
     """They drain last to first, so the link stays open until the others have had their say."""
     options = agent.options
-    dialer = Dialer(options.hub or "", options.token or "")
+    if not options.token:
+        raise InvalidError(
+            "An agent needs a token to join a hub. Make one with `shiftbell token create --role "
+            "agent --env ENV`, and give it in SHIFTBELL_TOKEN or with --token-file."
+        )
+    dialer = Dialer(options.hub or "", options.token)
     uplink = Uplink(
         agent.store, dialer, options.name, options.labels, agent.clock, agent.printer.say
     )

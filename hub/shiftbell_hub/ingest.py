@@ -29,6 +29,7 @@ from shiftbell_hub import admission, history
 from shiftbell_hub.admission import Seat
 from shiftbell_hub.gateway import AgentLink, Gateway, explained
 from shiftbell_hub.hub import Hub
+from shiftbell_hub.lead.successions import own_records
 from shiftbell_hub.tables.agents import agents
 from shiftbell_hub.transaction import Tx
 
@@ -146,12 +147,12 @@ def store_batch(tx: Tx, seat: Seat, batch: Batch, contents: Contents) -> Marks:
         if isinstance(item, Record):
             records.append(item)
         else:
-            history.add_records(tx, seat.env, seat.name, records)
+            _add_records(tx, seat, records)
             records = []
             admission.add_agent_event(
                 tx, seat.env, seat.name, item.kind, item.message, noticed_at=item.time
             )
-    history.add_records(tx, seat.env, seat.name, records)
+    _add_records(tx, seat, records)
     for why, rejected in contents.rejected[:MOST_REJECTIONS_TOLD]:
         body = {"item": b64encode(rejected).decode(), "in_batch": len(contents.rejected)}
         admission.add_agent_event(tx, seat.env, seat.name, "rejected", why, **body)
@@ -161,6 +162,10 @@ def store_batch(tx: Tx, seat: Seat, batch: Batch, contents: Contents) -> Marks:
         tx, seat, {"marks": marks_now, "backlog": batch.backlog, "last_contact": tx.now}
     )
     return batch.through
+
+
+def _add_records(tx: Tx, seat: Seat, records: list[Record]) -> None:
+    history.add_records(tx, seat.env, seat.name, own_records(tx, seat.env, seat.name, records))
 
 
 class Ingest:

@@ -1,0 +1,181 @@
+#!/usr/bin/env python3
+"""What a connected agent costs a host with an SD card and a metered link, from outside it.
+
+Disk writes are the kernel's count for the process. Traffic is the kernel's count for its socket,
+plus 52 bytes of TCP and IP for each packet and 22 of TLS for each that has data. It needs Linux,
+`ss`, and `cc` to slow syncs down.
+"""
+
+import argparse
+import asyncio
+import json
+import random
+import re
+import subprocess
+import time
+from datetime import datetime
+from itertools import chain
+
+from outbox_bench import (
+    Proxy,
+    counter,
+    eventually,
+    fill_outbox,
+    memory_mib,
+    past_runs,
+    runs_on_hub,
+    site_with_hub,
+    spread,
+)
+from shiftbell_agent.store import DEFAULT_MAX_DISK
+
+SLOW_SYNC = """
+#include <sys/syscall.h>
+#include <unistd.h>
+int fsync(int file) { usleep(50000); return syscall(SYS_fsync, file); }
+int fdatasync(int file) { usleep(50000); return syscall(SYS_fdatasync, file); }
+"""
+
+
+async def agent_running(site, script, count=1, **trigger):
+    """A connected agent with schedules from the hub. Its own output goes to no disk."""
+    documents = [
+        {
+            "apiVersion": "shiftbell/v1",
+            "kind": "schedule",
+            "metadata": {"name": f"job-{n}", "project": "plant"},
+            "spec": {"command": "/bin/sh", "args": ["-c", script], **trigger},
+        }
+        for n in range(count)
+    ]
+    (site.folder / "jobs.yaml").write_text("\n---\n".join(map(json.dumps, documents)))
+    await site.run("run", "jobs.yaml", "--env", "devtest", "--no-logs")
+    agent = await site.start_agent("edge", stdout=subprocess.DEVNULL)
+    await eventually(site.client.list_agents)
+    return agent
+
+
+def costs(agent):
+    """Bytes written, sent and received so far."""
+    listing = subprocess.run(["ss", "-tinpOH"], capture_output=True, text=True, check=True).stdout
+    (line,) = [line for line in listing.splitlines() if f"pid={agent.process.pid}," in line]
+    tcp = {name: int(value) for name, value in re.findall(r"(\w+):(\d+)", line)}
+    return (
+        counter(agent, "io", "write_bytes"),
+        tcp["bytes_sent"] + 52 * tcp["segs_out"] + 22 * tcp["data_segs_out"],
+        tcp["bytes_received"] + 52 * tcp["segs_in"] + 22 * tcp["data_segs_in"],
+    )
+
+
+async def costs_over(agent, seconds):
+    before = costs(agent)
+    await asyncio.sleep(seconds)
+    return [after - earlier for earlier, after in zip(before, costs(agent), strict=True)]
+
+
+async def idle(site, options):
+    agent = await agent_running(site, "true", cron="0 0 0 1 1 ? 2099")
+    await asyncio.sleep(10)
+    seconds = 60 if options.quick else 600
+    written, sent, received = await costs_over(agent, seconds)
+    print(
+        f"Idle for {seconds} s: {written} bytes written (goal: 0); "
+        f"{(sent + received) * 86_400 / seconds / 1e6:.2f} MB of traffic a day (goal: under 2); "
+        f"{memory_mib(agent):.1f} MiB of memory"
+    )
+
+
+async def run(site, options):
+    # Far enough apart that no two runs share a commit.
+    period, count = 4, 5 if options.quick else 75
+    agent = await agent_running(site, "echo Line 3 is at 71.25 degrees.", every=f"{period}s")
+    await eventually(lambda: runs_on_hub(site))
+    await asyncio.sleep(period - time.time() % period + 3)
+    before = await runs_on_hub(site)
+    written, sent, received = await costs_over(agent, period * count)
+    runs = await runs_on_hub(site) - before
+    print(
+        f"Each of {runs} runs that print a line: {written / runs / 1024:.1f} KiB written (goal: "
+        f"under 32); {sent / runs:.0f} bytes sent (goal: under 1,024), "
+        f"{received / runs:.0f} received"
+    )
+
+
+async def month(site, options):
+    days, between_drops = (1, 5) if options.quick else (31, 60)
+    count = days * 1440
+    await fill_outbox(site.folder / "edge", chain.from_iterable(past_runs(count, options.seed)))
+    size = sum(path.stat().st_size for path in (site.folder / "edge").iterdir())
+    *_, (last, _) = past_runs(count, options.seed)
+    async with Proxy(site.port) as proxy:
+        proxy.bytes_a_second = 8000
+        await site.start_agent("edge", url=proxy.url)
+        began, drops = time.monotonic(), 0
+        while not await last_line_arrived(site, last.run_id[-12:]):
+            await asyncio.sleep(1)
+            if time.monotonic() - began > (drops + 1) * between_drops:
+                proxy.drop()
+                drops += 1
+    lines = sum([1 async for _ in site.client.logs("plant/check")])
+    assert (await runs_on_hub(site), lines) == (count, 2 * count)
+    print(
+        f"{days} days offline at a run a minute: {size / 2**20:.1f} MiB, "
+        f"{size / DEFAULT_MAX_DISK:.1%} of the default budget; drained at 64 kbit/s through "
+        f"{drops} drops in {time.monotonic() - began:.0f} s, {proxy.carried['up'] / count:.0f} bytes a run"
+    )
+
+
+async def last_line_arrived(site, run_id_ending):
+    lines = site.client.logs("plant/check", last=1)
+    return any([line.run_id.endswith(run_id_ending) async for line in lines])
+
+
+async def sync(site, options):
+    shim = site.folder / "slow-sync.so"
+    compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", shim]
+    subprocess.run(compiler, input=SLOW_SYNC, text=True, check=True)
+    stamps, ticks = site.folder / "stamps", 8 if options.quick else 100
+    script = f'date "+$SHIFTBELL_SCHEDULED_AT %s.%N" >> {stamps}'
+    agent = await agent_running(site, script, every="1s")
+    for label, preload in (("as they are", ""), ("slowed to 50 ms", str(shim))):
+        await agent.stop()
+        agent.env["LD_PRELOAD"] = preload
+        agent.start()
+        await asyncio.sleep(4)
+        stamps.write_text("")
+        await asyncio.sleep(ticks)
+        late = [
+            (float(began) - datetime.fromisoformat(tick).timestamp()) * 1000
+            for tick, began in map(str.split, stamps.read_text().splitlines())
+        ]
+        print(f"Lateness of {len(late)} ticks, with syncs {label}: {spread(late)}")
+
+
+async def memory(site, options):
+    total = 4000 if options.quick else 100_000
+    agent = await agent_running(site, "echo done", count=400, every="1s")
+    samples = []
+    for tenth in range(1, 11):
+        while await runs_on_hub(site) < total * tenth // 10:
+            await asyncio.sleep(1)
+        samples.append(f"{memory_mib(agent):.1f}")
+    print(f"Memory at each tenth of {total:,} runs, MiB: {' '.join(samples)}")
+
+
+SCENES = {scene.__name__: scene for scene in (idle, run, month, sync, memory)}
+
+
+async def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="minutes, in place of half an hour")
+    parser.add_argument("--scenes", nargs="+", choices=SCENES, default=list(SCENES))
+    parser.add_argument("--seed", type=int, default=random.randrange(2**32))
+    options = parser.parse_args()
+    print(f"Seed {options.seed}")
+    for name in options.scenes:
+        async with site_with_hub() as site:
+            await SCENES[name](site, options)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
