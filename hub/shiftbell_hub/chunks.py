@@ -36,19 +36,19 @@ def by_time(
     query = _query(*_conditions(wanted), chunks.c.seq + 0 <= through)
     if beyond:
         query = query.where(place < beyond.place if backwards else place > beyond.place)
-    if wanted.since:
-        query = query.where(chunks.c.last_time >= millis(wanted.since))
     order = (chunks.c.last_time, chunks.c.seq)
     query = query.order_by(*[column.desc() if backwards else column for column in order])
     found = [each for env in envs for each in _fetch(tx, query.where(chunks.c.env == env))]
     return sorted(found, key=lambda each: each.place, reverse=backwards)[:PAGE]
 
 
-def by_arrival(tx: Tx, envs: list[str], wanted: Logs, seqs: range) -> list[StoredChunk]:
+def by_arrival(
+    tx: Tx, envs: list[str], wanted: Logs, seqs: range, backwards: bool
+) -> list[StoredChunk]:
     query = _query(chunks.c.seq >= seqs.start, chunks.c.seq < seqs.stop, *_conditions(wanted))
-    query = query.order_by(chunks.c.seq)
+    query = query.order_by(chunks.c.seq.desc() if backwards else chunks.c.seq)
     found = [each for env in envs for each in _fetch(tx, query.where(chunks.c.env == env))]
-    return sorted(found, key=lambda each: each.seq)[:PAGE]
+    return sorted(found, key=lambda each: each.seq, reverse=backwards)[:PAGE]
 
 
 def of_run(
@@ -93,7 +93,11 @@ def find_run(tx: Tx, run_id: str, env: str | None) -> Run | None:
 
 
 def _conditions(wanted: Logs) -> list[ColumnElement[bool]]:
-    conditions = [chunks.c.schedule == wanted.schedule]
+    conditions = []
+    if wanted.schedule:
+        conditions.append(chunks.c.schedule == wanted.schedule)
+    if wanted.since:
+        conditions.append(chunks.c.last_time >= millis(wanted.since))
     if wanted.agent:
         conditions.append(chunks.c.agent == wanted.agent)
     if wanted.until:

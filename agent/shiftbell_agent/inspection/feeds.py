@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import batched, islice
 
 from shiftbell.api.seeing import Event, Events, Line, Logs
-from shiftbell.errors import InvalidError, NotFoundError
+from shiftbell.errors import NotFoundError
 from shiftbell.observing.views import LineFilter, millis, record_event
 from shiftbell.records import Chunk, Notice, Record
 from shiftbell.times import to_datetime
@@ -34,8 +34,6 @@ def events(host: Host, request: Events) -> Iterator[list[Event] | None]:
 
 
 def logs(host: Host, request: Logs) -> Iterator[list[Line] | None]:
-    if not request.schedule and not request.run_id:
-        raise InvalidError("Name a schedule or a run.")
     if request.schedule and not request.follow:
         host.require(request.schedule)
     wanted = LineFilter(request.query, millis(request.since), millis(request.until))

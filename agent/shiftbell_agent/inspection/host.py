@@ -11,7 +11,8 @@ class Host:
         self.view = view
         about = decode_all(view.load(books.HOST), str)
         self.name = about.get("name", "this host")
-        self.env = about.get("env")
+        self.contact = view.contact  # none on a host that has never had a hub
+        self.env = self.contact.env if self.contact else None
         self.entries = decode_all(view.load(books.ENTRIES), Entry)
         self.problems = decode_all(view.load(books.PROBLEMS), str)
         self.claims = decode_all(view.load(books.CLAIMS), Claim)

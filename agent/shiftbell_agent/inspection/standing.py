@@ -8,6 +8,7 @@ from itertools import batched
 from shiftbell.api.seeing import AgentStatus, Concern, Copy, Explanation, Status, StatusReport, Why
 from shiftbell.observing.status import Assessor, Facts, Finding, worst_first
 from shiftbell.observing.summary import Summary
+from shiftbell.observing.views import moment
 from shiftbell.observing.why import Evidence, Made, Underway, explain, spans
 from shiftbell.observing.words import when
 from shiftbell.records import Record
@@ -22,24 +23,33 @@ def status(host: Host, request: Status, now: Millis) -> StatusReport:
         host.require(request.schedule)
     summaries = _summarise(host, request.schedule, now)
     held = {name for name, entry in host.entries.items() if entry.until is None}
-    backlog = host.view.backlog if host.env else 0
+    agent = _agent(host, held, now)
     assessor = Assessor(now)
     schedules = [
-        assessor.assess(_facts(host, name, summaries[name], backlog))
+        assessor.assess(_facts(host, name, summaries[name], agent))
         for name in ([request.schedule] if request.schedule else held)
     ]
+    return StatusReport(to_datetime(now), sorted(schedules, key=worst_first), [agent])
+
+
+def _agent(host: Host, held: set[str], now: Millis) -> AgentStatus:
+    contact = host.contact
+    connected = host.is_running and contact is not None and contact.connected
     concerns = [Concern("error", text) for key, text in host.problems.items() if key not in held]
     if not host.is_running:
         concerns.append(Concern("warning", "No agent is running on this state folder."))
-    agent = AgentStatus(
+    elif contact and not connected:
+        concerns.append(
+            Concern("warning", f"Out of touch with the hub since {when(contact.time)}.")
+        )
+    return AgentStatus(
         agent=host.name,
         env=host.env,
-        connected=host.is_running,
-        last_contact=None,
-        backlog=backlog,
+        connected=connected,
+        last_contact=moment(now if connected else contact.time if contact else None),
+        backlog=host.view.backlog if contact else 0,
         concerns=concerns,
     )
-    return StatusReport(to_datetime(now), sorted(schedules, key=worst_first), [agent])
 
 
 def why(host: Host, request: Why, now: Millis) -> Explanation:
@@ -63,7 +73,7 @@ def _summarise(host: Host, schedule: str | None, now: Millis) -> dict[str, Summa
     return summaries
 
 
-def _facts(host: Host, name: str, summary: Summary, backlog: int) -> Facts:
+def _facts(host: Host, name: str, summary: Summary, agent: AgentStatus) -> Facts:
     entry = host.entries.get(name)
     findings: list[Finding] = []
     if problem := host.problems.get(name):
@@ -85,10 +95,11 @@ def _facts(host: Host, name: str, summary: Summary, backlog: int) -> Facts:
         agent=host.name,
         role="active" if _is_on_its_own(entry) else "shared",
         version=entry.outline.version,
-        connected=host.is_running,
-        last_contact=None,
-        backlog=backlog,
+        connected=agent.connected,
+        last_contact=agent.last_contact,
+        backlog=agent.backlog,
     )
+    settled = entry.ledger.cursor if entry.ledger else entry.since
     running = [run_id for run_id, claim in host.claims.items() if claim.schedule == name]
     return Facts(
         name=name,
@@ -102,7 +113,7 @@ def _facts(host: Host, name: str, summary: Summary, backlog: int) -> Facts:
         copies=[copy],
         matching_agents=1,
         running=running if host.is_running else [],
-        expected_since=entry.since if host.is_running and _is_on_its_own(entry) else None,
+        expected_since=settled if host.is_running and _is_on_its_own(entry) else None,
         findings=findings,
     )
 

@@ -1,5 +1,5 @@
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from itertools import groupby
 from operator import attrgetter
@@ -43,26 +43,28 @@ def command(
     state_dir: Path | None,
     as_json: bool,
 ) -> None:
-    """Show what commands printed, oldest first.
+    """Show what commands printed, oldest first: one schedule's, or else all.
 
     --follow starts from the last 20 lines, unless --since, --last or --run says otherwise. With
     --run it ends when that run does.
     """
-    if not (schedule or run_id):
-        raise click.UsageError("Name a schedule, or a run with --run.")
     if len(query or "") > LONGEST_QUERY:
         raise click.UsageError(f"--query takes at most {LONGEST_QUERY:,} characters.")
     if follow and not (last or since or run_id):
         last = _LAST_WHEN_FOLLOWING
     request = Logs(schedule, env, run_id, agent, since, until, query, last, follow)
+    if not asking.stream(request, state_dir, line_printer(as_json)) and not as_json:
+        warn("No lines match." if query or since or until or agent else "No lines yet.")
+
+
+def line_printer(as_json: bool) -> Callable[[list[Line]], None]:
     render = _as_json if as_json else _ForPeople() if sys.stdout.isatty() else _plainly
 
     def show(lines: list[Line]) -> None:
         sys.stdout.buffer.write(b"".join(render(lines)))
         sys.stdout.flush()
 
-    if not asking.stream(request, state_dir, show) and not as_json:
-        warn("No lines match." if query or since or until or agent else "No lines yet.")
+    return show
 
 
 def _pieces(lines: list[Line]) -> Iterator[tuple[Line, list[str]]]:

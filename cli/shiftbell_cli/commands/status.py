@@ -42,10 +42,10 @@ def command(
     if as_json:
         print_json(report.schedules)
     elif schedule and report.schedules:
-        _show_each(report, on_hub=state_dir is None)
+        _show_each(report)
     else:
         limit = None if everything or not sys.stdout.isatty() else _SCREENFUL
-        _show_overview(report, limit, on_hub=state_dir is None)
+        _show_overview(report, limit)
     if check and (_troubled(report.schedules) or _troubled(report.agents)):
         sys.exit(1)
 
@@ -54,7 +54,7 @@ def _troubled(rows: list[ScheduleStatus] | list[AgentStatus]) -> int:
     return sum(any(concern.severity != "note" for concern in row.concerns) for row in rows)
 
 
-def _show_overview(report: StatusReport, limit: int | None, on_hub: bool) -> None:
+def _show_overview(report: StatusReport, limit: int | None) -> None:
     several_envs = len({row.env for row in report.schedules} | {a.env for a in report.agents}) > 1
     concerns = [
         (concern, f"{name} in {env}" if several_envs else name)
@@ -82,15 +82,16 @@ def _show_overview(report: StatusReport, limit: int | None, on_hub: bool) -> Non
     agent_columns: Columns[AgentStatus] = {
         "agent": lambda agent: agent.agent,
         "env": lambda agent: agent.env,
-        **_contact_columns(now, on_hub),
+        **_contact_columns(now),
     }
     if not several_envs:
         del columns["env"], agent_columns["env"]
     _show_rows(report.schedules, columns, limit)
-    _show_rows(report.agents, agent_columns, limit)
+    # A host that has never had a hub has no contact or backlog to show.
+    _show_rows([agent for agent in report.agents if agent.last_contact], agent_columns, limit)
 
 
-def _show_each(report: StatusReport, on_hub: bool) -> None:
+def _show_each(report: StatusReport) -> None:
     now = report.time
     for row in report.schedules:
         title = styled(one_line(row.schedule + (f" in {row.env}" if row.env else "")), "bold")
@@ -124,9 +125,9 @@ def _show_each(report: StatusReport, on_hub: bool) -> None:
             "agent": lambda copy: copy.agent,
             "role": lambda copy: copy.role,
             "version": lambda copy: copy.version,
-            **_contact_columns(now, on_hub),
+            **_contact_columns(now),
         }
-        _show_rows(row.copies, columns, None)
+        _show_rows([copy for copy in row.copies if copy.last_contact], columns, None)
 
 
 def _headline(report: StatusReport) -> str:
@@ -148,13 +149,11 @@ def _concern_line(concern: Concern, subject: str | None = None) -> str:
     return f"  {mark}  {one_line(text)}"
 
 
-def _contact_columns(now: datetime, on_hub: bool) -> Columns[AgentStatus | Copy]:
+def _contact_columns(now: datetime) -> Columns[AgentStatus | Copy]:
     def contact(row: AgentStatus | Copy) -> object:
         return Styled("connected", "green") if row.connected else time_cell(row.last_contact, now)
 
-    if on_hub:
-        return {"last contact": contact, "backlog": lambda row: row.backlog}
-    return {"running": lambda row: row.connected, "backlog": lambda row: row.backlog}
+    return {"last contact": contact, "backlog": lambda row: row.backlog}
 
 
 def _show_rows[T](rows: list[T], columns: Columns[T], limit: int | None) -> None:

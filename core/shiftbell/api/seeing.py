@@ -98,9 +98,9 @@ class Line(Struct, gc=False):
 
 
 class Logs(Feed[Line]):
-    """The lines of a schedule or of one run, oldest first. `query` is literal, in any case.
+    """The lines of a run, a schedule or everything, oldest first.
 
-    Following one run ends with that run's last line.
+    `query` is literal, in any letter case. Following one run ends with that run's last line.
     """
 
     route: ClassVar = Route("GET", "logs", "viewer")

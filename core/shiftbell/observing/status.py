@@ -18,7 +18,6 @@ from shiftbell.times import MINUTE, Millis, format_time
 from shiftbell.triggers import Trigger, trigger_of
 
 OVERDUE_AFTER = MINUTE  # beyond the schedule's jitter and catch-up window
-FIRING_ROLES = ("leader", "active")
 
 _STATE_RANKS = {state: rank for rank, state in enumerate(get_args(State.__value__))}
 _SEVERITY_RANKS: dict[Severity, int] = {"error": 0, "warning": 1, "note": 2}
@@ -63,7 +62,7 @@ class Assessor:
         next_tick = (
             self._next_tick(trigger, resumes_at) if trigger and resumes_at < FOREVER else None
         )
-        findings = [*facts.findings, *_of_records(facts), *self._of_ticks(facts, trigger)]
+        findings = [*facts.findings, *_of_records(facts), *self._of_ticks(facts)]
         findings.sort(key=lambda found: (_SEVERITY_RANKS[found[1]], _STATE_RANKS[found[0]]))
         states: list[State] = [state for state, _, _ in findings]
         states.append("running" if facts.running else "ok")
@@ -92,16 +91,13 @@ class Assessor:
             failover_armed=facts.failover_armed,
         )
 
-    def _of_ticks(self, facts: Facts, trigger: Trigger | None) -> Iterator[Finding]:
-        if facts.paused_until is not None and self._now < facts.paused_until:
-            until = "" if facts.paused_until >= FOREVER else f" until {when(facts.paused_until)}"
-            yield "paused", "note", f"Paused{until}."
-            return
+    def overdue_tick(self, facts: Facts) -> Millis | None:
+        """A tick that should have left a record by now, or a run in flight, and has not."""
         schedule = facts.schedule
-        if not (schedule and trigger) or facts.expected_since is None or facts.running:
-            return
-        if schedule.repeat_count is not None:
-            return
+        if schedule is None or facts.expected_since is None or facts.running:
+            return None
+        if (trigger := trigger_of(schedule)) is None or schedule.repeat_count is not None:
+            return None
         grace = OVERDUE_AFTER + schedule.jitter + schedule.catch_up_window
         tick = self._latest_tick(trigger, self._now - grace)
         accounted_for = max(
@@ -109,7 +105,13 @@ class Assessor:
             facts.paused_until or 0,
             facts.summary.last.ended_at if facts.summary.last else 0,
         )
-        if tick is not None and tick > accounted_for:
+        return tick if tick is not None and tick > accounted_for else None
+
+    def _of_ticks(self, facts: Facts) -> Iterator[Finding]:
+        if facts.paused_until is not None and self._now < facts.paused_until:
+            until = "" if facts.paused_until >= FOREVER else f" until {when(facts.paused_until)}"
+            yield "paused", "note", f"Paused{until}."
+        elif (tick := self.overdue_tick(facts)) is not None:
             yield "overdue", "error", f"The tick at {format_time(tick)} has no run and no record."
 
 

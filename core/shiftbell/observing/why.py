@@ -1,4 +1,4 @@
-"""What became of a tick, in a sentence. A hub and a host each supply the evidence that they have."""
+"""What became of a tick, in a sentence. A hub and a host each supply the evidence they have."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -38,7 +38,7 @@ class Underway(NamedTuple):
     run_id: str
     agent: str | None
     started_at: Millis | None
-    reason: str = ""  # why it has not started
+    remark: str = ""  # such as why it has not started
     stopped: bool = False  # its agent is known not to be running
 
 
@@ -47,6 +47,7 @@ class Evidence(Struct, kw_only=True):
 
     records: Sequence[Made] = ()  # whose ticks span the time
     underway: Sequence[Underway] = ()
+    elsewhere: Sequence[str] = ()  # agents with such a record, when asking about another one
     schedule: Schedule | None = None  # resolved, as it was then
     absence: str | None = None  # why there was no schedule then
     problem: str | None = None  # why it could not be resolved
@@ -120,6 +121,11 @@ def _judge(at: Millis, now: Millis, evidence: Evidence) -> tuple[Verdict, str]:
 def _of_no_record(
     tick: str, age: Millis, schedule: Schedule, evidence: Evidence
 ) -> tuple[Verdict, str]:
+    if evidence.elsewhere and not evidence.every_agent:
+        return (
+            "did-not-run",
+            f"{tick} went to {some(evidence.elsewhere)}: it runs one copy at a time.",
+        )
     if evidence.forgotten:
         return "forgotten", f"{tick} was due, but records of that time were removed to save space."
     if evidence.silent:
@@ -158,21 +164,7 @@ def _of_runs(tick: str, made: list[Made], evidence: Evidence) -> tuple[Verdict, 
     else:
         sentences = [_tell(tick if each is made[0] else "It", each) for each in made]
     for run in evidence.underway[:_TOLD_IN_FULL]:
-        subject, where = "It" if sentences else tick, f" on {run.agent}" if run.agent else ""
-        if run.stopped:
-            sentences.append(
-                f"{subject} was claimed{where} as run {run.run_id}, and then the agent stopped. "
-                "It will record the run when it starts."
-            )
-        elif run.started_at is None:
-            sentences.append(
-                f"{subject} is waiting{where}, as run {run.run_id}. {run.reason}".strip()
-            )
-        else:
-            since = when(run.started_at)
-            sentences.append(
-                f"{subject} has been running{where} since {since}, as run {run.run_id}."
-            )
+        sentences.append(_tell_underway("It" if sentences else tick, run).strip())
     accounted = {each.agent for each in made} | {run.agent for run in evidence.underway}
     if evidence.every_agent and (silent := [a for a in evidence.silent if a not in accounted]):
         sentences.append(f"There is no report yet from {some(silent)}.")
@@ -212,6 +204,15 @@ def _tell(tick: str, made: Made) -> str:
     late = (record.started_at or 0) - (record.scheduled_at or 0)
     lateness = f" {format_duration(late - late % SECOND)} late" if late >= SECOND else ""
     return f"{tick} ran{where}{lateness} and {' '.join(details)}, as run {record.run_id}. {message}"
+
+
+def _tell_underway(tick: str, run: Underway) -> str:
+    where, which = f" on {run.agent}" if run.agent else "", f"as run {run.run_id}"
+    if run.stopped:
+        return f"{tick} was claimed{where} {which}, and the agent stopped before recording it."
+    if run.started_at is None:
+        return f"{tick} is waiting{where}, {which}. {run.remark}"
+    return f"{tick} has been running{where} since {when(run.started_at)}, {which}. {run.remark}"
 
 
 def _count_up(tick: str, made: list[Made]) -> str:

@@ -7,7 +7,7 @@ from contextlib import aclosing, suppress
 from time import monotonic
 
 from shiftbell.api.seeing import GetRun, Line, LinePage, Logs, NumberedLine, Run, RunLines
-from shiftbell.errors import InvalidError, NotFoundError
+from shiftbell.errors import NotFoundError
 from shiftbell.observing.views import LineFilter, millis
 from shiftbell.wording import quoted
 from shiftbell_hub import chunks
@@ -92,13 +92,12 @@ async def run_lines(hub: Hub, caller: Caller, request: RunLines) -> LinePage:
 
 
 def _environments(tx: Tx, request: Logs) -> list[str]:
-    if request.follow and (request.run_id or request.schedule):
-        return environments_in(tx, request.env)  # what is followed may be yet to come
-    if request.run_id:
+    """What is followed may be yet to come, so it need not be known."""
+    if request.run_id and not request.follow:
         return [_require_run(tx, request.run_id, request.env).env]
-    if request.schedule:
+    if request.schedule and not request.follow:
         return environments_with(tx, request.env, request.schedule)
-    raise InvalidError("Name a schedule or a run.")
+    return environments_in(tx, request.env)
 
 
 def _require_run(tx: Tx, run_id: str, env: str | None) -> Run:
@@ -117,7 +116,7 @@ def _standing(tx: Tx, request: Logs) -> tuple[int, Run | None]:
 def _pager(
     envs: list[str], request: Logs, seen: int | None, through: int, backwards: bool = False
 ) -> Pager:
-    """What is stored goes by time, and what comes while following goes by arrival."""
+    """A schedule's past goes by time, and all else by arrival."""
 
     def page(tx: Tx, beyond: StoredChunk | None) -> list[StoredChunk]:
         seqs = range((seen or 0) + 1, through + 1)
@@ -125,9 +124,9 @@ def _pager(
             seqs = range(seqs.start, beyond.seq) if backwards else range(beyond.seq + 1, seqs.stop)
         if request.run_id:
             return chunks.of_run(tx, request.run_id, seqs, backwards)
-        if seen is None:
+        if seen is None and request.schedule:
             return chunks.by_time(tx, envs, request, through, beyond, backwards)
-        return chunks.by_arrival(tx, envs, request, seqs)
+        return chunks.by_arrival(tx, envs, request, seqs, backwards)
 
     return page
 

@@ -1,0 +1,92 @@
+"""Who has each schedule of an environment right now, as `status` and `why` both need to know."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+
+from shiftbell.api.leading import Placement
+from shiftbell.dispatching import is_queued
+from shiftbell.wire.features import FEATURES, missing_features
+from shiftbell_hub import work
+from shiftbell_hub.agents import Agent, Holding, Running, agents_in, holdings_in, runs_in
+from shiftbell_hub.deployments import Deployment, deployed
+from shiftbell_hub.lead.placements import placements
+from shiftbell_hub.matching import matches, why_unmatched
+from shiftbell_hub.transaction import Tx
+
+type _Needs = tuple[object, ...]  # equal for schedules that match the same agents
+
+
+class Standing:
+    """For all schedules, or only the named one. Use it only within its transaction."""
+
+    def __init__(self, tx: Tx, env: str, name: str | None) -> None:
+        self.tx, self.env, self._name = tx, env, name
+        self.agents = {agent.name: agent for agent in agents_in(tx, env)}
+        self.deployments = {each.name: each for each in deployed(tx, env, name)}
+        self.holdings: dict[str, dict[str, Holding]] = defaultdict(dict)  # by schedule and agent
+        for holding in holdings_in(tx, env, name):
+            self.holdings[holding.schedule][holding.agent] = holding
+        self.running: dict[str, list[Running]] = defaultdict(list)
+        for run in runs_in(tx, env, name):
+            self.running[run.schedule].append(run)
+        feature_sets = {agent.features for agent in self.agents.values()}
+        self._old_features = [features for features in feature_sets if not features >= FEATURES]
+        self._matching: dict[_Needs, list[Agent]] = {}
+        self._unmatched: dict[_Needs, str | None] = {}
+
+    @cached_property
+    def placements(self) -> dict[str, Placement]:
+        found = placements(self.tx, self.env, self._name, with_copies=False)
+        return {placement.schedule: placement for placement in found}
+
+    @cached_property
+    def queues(self) -> dict[str, work.Summary]:
+        return work.summaries(self.tx, self.env)
+
+    def matching(self, deployment: Deployment) -> list[Agent]:
+        """Schedules with the same needs share one list: never change it."""
+        needs = self._needs(deployment)
+        if needs not in self._matching:
+            pools = [
+                self._labelled.get(label, []) for label in deployment.schedule.requirements.items()
+            ]
+            candidates = min(pools, key=len) if pools else self.agents.values()
+            self._matching[needs] = [
+                agent for agent in candidates if matches(deployment.schedule, agent)
+            ]
+        return self._matching[needs]
+
+    def why_unmatched(self, deployment: Deployment) -> str | None:
+        if self.matching(deployment):
+            return None
+        needs = self._needs(deployment)
+        if needs not in self._unmatched:
+            self._unmatched[needs] = why_unmatched(deployment.schedule, self.agents.values())
+        return self._unmatched[needs]
+
+    def firing(self, deployment: Deployment) -> Sequence[Agent]:
+        """The agents whose own clocks start its runs."""
+        if is_queued(deployment.schedule):
+            return ()
+        if not deployment.needs_term:
+            return self.matching(deployment)
+        leader = self.agents.get(self.placements[deployment.name].leader or "")
+        return [leader] if leader else []
+
+    def holders(self, name: str) -> list[tuple[Agent, Holding]]:
+        held = sorted(self.holdings.get(name, {}).items())
+        return [(self.agents[agent], holding) for agent, holding in held if agent in self.agents]
+
+    @cached_property
+    def _labelled(self) -> dict[tuple[str, str], list[Agent]]:
+        by_label = defaultdict(list)
+        for agent in self.agents.values():
+            for label in agent.labels.items():
+                by_label[label].append(agent)
+        return by_label
+
+    def _needs(self, deployment: Deployment) -> _Needs:
+        schedule = deployment.schedule
+        too_old = [bool(missing_features(schedule, features)) for features in self._old_features]
+        return *schedule.requirements.items(), *too_old

@@ -1,0 +1,251 @@
+"""Gathers what the hub knows of each schedule and agent, for `status` to judge."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from shiftbell.api.seeing import AgentStatus, Concern, Copy, ScheduleStatus, StatusReport
+from shiftbell.dispatching import is_queued
+from shiftbell.observing.status import (
+    Assessor,
+    Facts,
+    Finding,
+    failing_elsewhere,
+    severity_rank,
+    worst_first,
+)
+from shiftbell.observing.summary import Summary
+from shiftbell.observing.words import counted, some, when
+from shiftbell.times import SECOND, Millis, to_datetime
+from shiftbell.triggers import describe
+from shiftbell.units import format_duration, format_size
+from shiftbell_hub.agents import Agent
+from shiftbell_hub.deployments import Deployment, changes
+from shiftbell_hub.scope import environments_in, environments_with
+from shiftbell_hub.standing import Standing
+from shiftbell_hub.totals import load_summaries
+from shiftbell_hub.transaction import Tx
+
+SKEW_THAT_MATTERS = 2 * SECOND
+COPIES_IN_OVERVIEW = 4
+
+_NO_RECORDS = Summary()
+
+
+def report(tx: Tx, env: str | None, name: str | None) -> StatusReport:
+    schedules: list[ScheduleStatus] = []
+    agents: list[AgentStatus] = []
+    assessor = Assessor(tx.now)
+    for each in environments_with(tx, env, name) if name else environments_in(tx, env):
+        survey = _Survey(Standing(tx, each, name), assessor, name)
+        schedules += survey.schedules()
+        agents += survey.agents({copy.agent for row in schedules for copy in row.copies})
+    if name and not schedules:
+        schedules.append(assessor.assess(_undeployed(name, env, _NO_RECORDS)))
+    schedules.sort(key=worst_first)
+    agents.sort(key=lambda agent: (severity_rank(agent.concerns), agent.agent))
+    return StatusReport(to_datetime(tx.now), schedules, agents)
+
+
+class _Survey:
+    """One environment: all of its schedules, or only the named one."""
+
+    def __init__(self, standing: Standing, assessor: Assessor, name: str | None) -> None:
+        self._standing, self._assessor, self._name = standing, assessor, name
+        self._env = standing.env
+        self._most_copies = None if name else COPIES_IN_OVERVIEW
+        self._summaries = load_summaries(standing.tx, self._env, [name] if name else None)
+        self._contact = {n: to_datetime(a.last_contact) for n, a in standing.agents.items()}
+
+    def schedules(self) -> list[ScheduleStatus]:
+        standing = self._standing
+        rows = [self._assess(deployment) for deployment in standing.deployments.values()]
+        for name in standing.holdings.keys() - standing.deployments.keys():
+            if facts := self._held(name):
+                rows.append(self._assessor.assess(facts))
+        if self._name and not rows:
+            summary = self._summaries.get(self._name, _NO_RECORDS)
+            rows.append(self._assessor.assess(_undeployed(self._name, self._env, summary)))
+        return rows
+
+    def agents(self, involved: set[str]) -> list[AgentStatus]:
+        broken_files = defaultdict(list)
+        for name in self._standing.holdings.keys() - self._standing.deployments.keys():
+            for holding in self._standing.holdings[name].values():
+                if holding.problem and not (holding.own or holding.version):
+                    broken_files[holding.agent].append(Concern("error", holding.problem))
+        return [
+            AgentStatus(
+                agent=name,
+                env=self._env,
+                connected=agent.connected,
+                last_contact=self._contact[name],
+                backlog=agent.backlog,
+                concerns=[*broken_files.get(name, ()), *_of_agent(agent)],
+            )
+            for name, agent in self._standing.agents.items()
+            if self._name is None or name in involved
+        ]
+
+    def _assess(self, deployment: Deployment) -> ScheduleStatus:
+        facts = self._deployed(deployment)
+        if facts.expected_since is not None and self._assessor.overdue_tick(facts) is not None:
+            # Its cron may have had another value then. That is worth a query only now.
+            for change in changes(self._standing.tx, self._env, deployment.name, limit=1):
+                facts.expected_since = max(facts.expected_since, change.time)
+        return self._assessor.assess(facts)
+
+    def _deployed(self, deployment: Deployment) -> Facts:
+        standing, name = self._standing, deployment.name
+        placement = standing.placements[name]
+        matching, firing = standing.matching(deployment), standing.firing(deployment)
+        summary = self._summaries.get(name, _NO_RECORDS)
+        findings = [*self._of_holdings(name, firing), *self._of_versions(deployment, firing)]
+        if deployment.problem:
+            findings = [("blocked", "error", deployment.problem)]
+        if unmatched := standing.why_unmatched(deployment):
+            findings.append(("unplaced", "error", unmatched))
+        elif placement.why_not_armed and (placement.needs_attention or self._name):
+            findings.append(
+                ("waiting", "warning", placement.why_not_armed)
+                if placement.needs_attention
+                else ("ok", "note", placement.why_not_armed)
+            )
+        if is_queued(deployment.schedule):
+            findings += self._of_queue(name)
+        elif not deployment.needs_term:
+            findings += failing_elsewhere(summary, [agent.name for agent in firing])
+
+        roles = {placement.leader: "leader", placement.standby: "standby"}
+        pair = [standing.agents[agent] for agent in roles if agent in standing.agents]
+        others = [agent for agent in matching[: self._most_copies] if agent.name not in roles]
+        other_role = "spare" if placement.one_copy else "active"
+        return Facts(
+            name=name,
+            env=self._env,
+            source="hub",
+            version=deployment.version,
+            schedule=deployment.resolved,
+            words=deployment.words,
+            summary=summary,
+            paused_until=deployment.paused_until,
+            copies=[
+                self._copy(name, agent, roles.get(agent.name, other_role))
+                for agent in (pair + others)[: self._most_copies]
+            ],
+            matching_agents=len(matching),
+            failover_armed=placement.failover_armed,
+            running=[run.run_id for run in standing.running.get(name, ())],
+            expected_since=self._expected_since(name, firing),
+            findings=findings,
+        )
+
+    def _held(self, name: str) -> Facts | None:
+        """A host's own schedule, or one that an agent has not yet been told to drop."""
+        holders = self._standing.holders(name)
+        if not self._name:  # what is left are documents that never loaded, shown by agent
+            holders = [(agent, held) for agent, held in holders if held.own or held.version]
+        if not holders:
+            return None
+        agents = [agent for agent, _ in holders]
+        names = [agent.name for agent in agents]
+        own = next((held.own for _, held in holders if held.own), None)
+        summary = self._summaries.get(name, _NO_RECORDS)
+        findings = [*self._of_holdings(name, agents), *failing_elsewhere(summary, names)]
+        if own is None and holders[0][1].version:
+            message = f"It is no longer deployed, but still runs on {some(names)} until told."
+            findings.append(("waiting", "warning", message))
+        return Facts(
+            name=name,
+            env=self._env,
+            source="host" if own else "hub",
+            version=holders[0][1].version,
+            schedule=own,
+            words=describe(own, own) if own else "",
+            summary=summary,
+            copies=[self._copy(name, agent, "active") for agent in agents[: self._most_copies]],
+            matching_agents=len(agents),
+            running=[run.run_id for run in self._standing.running.get(name, ())],
+            expected_since=self._expected_since(name, agents),
+            findings=findings,
+        )
+
+    def _copy(self, name: str, agent: Agent, role: str) -> Copy:
+        holding = self._standing.holdings[name].get(agent.name)
+        return Copy(
+            agent=agent.name,
+            role=role,
+            version=holding.version if holding else None,
+            connected=agent.connected,
+            last_contact=self._contact[agent.name],
+            backlog=agent.backlog,
+        )
+
+    def _expected_since(self, name: str, firing: Sequence[Agent]) -> Millis | None:
+        """Nothing is overdue on an agent that is out of touch, or has records yet to send."""
+        held = self._standing.holdings[name]
+        for agent in firing:
+            holding = held.get(agent.name)
+            if holding and agent.connected and not (agent.backlog or holding.problem):
+                return max(holding.changed_at, agent.connected_at or 0) + abs(agent.skew)
+        return None
+
+    def _of_holdings(self, name: str, firing: Sequence[Agent]) -> Iterator[Finding]:
+        agents_by_problem = defaultdict(list)
+        for agent, holding in self._standing.holdings[name].items():
+            if holding.problem:
+                agents_by_problem[holding.problem].append(agent)
+        for problem, agents in agents_by_problem.items():
+            yield "blocked", "error", f"On {some(sorted(agents))}: {problem}"
+        if firing and not any(agent.connected for agent in firing):
+            who = some([agent.name for agent in firing])
+            message = f"No word from {who}. Runs go on without the hub, and are reported later."
+            yield "out-of-touch", "note", message
+
+    def _of_versions(self, deployment: Deployment, firing: Sequence[Agent]) -> Iterator[Finding]:
+        """A connected agent has a change within a second, so only absent ones are worth a word."""
+        held = self._standing.holdings[deployment.name]
+        behind = defaultdict(list)
+        for agent in firing:
+            if not agent.connected:
+                holding = held.get(agent.name)
+                behind[holding.version if holding else None].append(agent.name)
+        behind.pop(deployment.version, None)
+        for version, agents in behind.items():
+            meanwhile = f"{version} stays at work there" if version else "nothing runs there"
+            message = f"{deployment.version} has not reached {some(agents)}; {meanwhile}."
+            yield "waiting", "warning", message
+
+    def _of_queue(self, name: str) -> Iterator[Finding]:
+        if (queue := self._standing.queues.get(name)) and queue.waiting:
+            message = f"{counted(queue.waiting, 'run')} waiting in the queue. {queue.reason}"
+            yield ("waiting", "warning", message) if queue.stuck else ("ok", "note", message)
+
+
+def _undeployed(name: str, env: str | None, summary: Summary) -> Facts:
+    advice = f"It is not deployed. `shiftbell deploy {name} --env {env or 'ENV'}` puts it to work."
+    return Facts(
+        name=name,
+        env=env,
+        source="hub",
+        version=None,
+        schedule=None,
+        words="",
+        summary=summary,
+        findings=[("unplaced", "note", advice)],
+    )
+
+
+def _of_agent(agent: Agent) -> Iterator[Concern]:
+    if agent.problem:
+        yield Concern("error", agent.problem)
+    if not agent.connected:
+        yield Concern("warning", f"Out of touch since {when(agent.last_contact)}.")
+    if abs(agent.skew) >= SKEW_THAT_MATTERS:
+        skew = format_duration(round(abs(agent.skew) / SECOND) * SECOND)
+        side, effect = ("ahead of", "early") if agent.skew > 0 else ("behind", "late")
+        yield Concern(
+            "warning", f"Its clock is {skew} {side} the hub's, so its ticks are {effect}."
+        )
+    if agent.backlog and agent.disk_used >= 0.8 * agent.disk_budget > 0:
+        used, budget = format_size(agent.disk_used), format_size(agent.disk_budget)
+        yield Concern("warning", f"Its store holds {used} of {budget}, with records still unsent.")
