@@ -1,5 +1,7 @@
 """Finds the command that was asked for, and turns its errors into messages and exit codes."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 
@@ -68,7 +70,10 @@ class LazyCommands(click.Group):
         if cmd_name not in SUMMARIES and cmd_name not in HIDDEN:
             return None
         module = "import_" if cmd_name == "import" else cmd_name
+        gc.disable()  # imports make no garbage, and looking for it is a tenth of the start-up
         command: click.Command = import_module(f"shiftbell_cli.commands.{module}").command
+        gc.freeze()
+        gc.enable()
         return command
 
     def resolve_command(
@@ -92,6 +97,7 @@ def shiftbell() -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # a process that is ending need not collect
     try:
         shiftbell(prog_name="shiftbell")
     except ShiftbellError as error:

@@ -81,6 +81,9 @@ class Database:
                 topics = set()
                 for write in group:
                     write.error = error
+            for topic in topics:
+                # Not called from here, so that a failing callback cannot stop the writer.
+                asyncio.get_running_loop().call_soon(self._bus.publish, topic)
             for write in group:
                 if write.done.cancelled():
                     continue
@@ -88,9 +91,6 @@ class Database:
                     write.done.set_exception(write.error)
                 else:
                     write.done.set_result(write.result)
-            for topic in topics:
-                # Not called from here, so that a failing callback cannot stop the writer.
-                asyncio.get_running_loop().call_soon(self._bus.publish, topic)
         self._writer = None
 
     def _apply(self, group: list[_Write], connection: Connection) -> set[str]:

@@ -1,6 +1,8 @@
 """The typed async client of a Shiftbell hub."""
 
 from shiftbell_hubclient.access import Access
+from shiftbell_hubclient.agents import Agents
+from shiftbell_hubclient.alerting import Alerting
 from shiftbell_hubclient.deploying import Deploying
 from shiftbell_hubclient.leading import Leading
 from shiftbell_hubclient.seeing import Seeing
@@ -9,5 +11,5 @@ from shiftbell_hubclient.working import Working
 __all__ = ["HubClient"]
 
 
-class HubClient(Access, Deploying, Working, Seeing, Leading):
+class HubClient(Access, Agents, Alerting, Deploying, Working, Seeing, Leading):
     """All that the CLI can do. Use it as `async with HubClient(url, token) as hub`."""

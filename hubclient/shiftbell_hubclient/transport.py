@@ -114,7 +114,7 @@ class Transport:
 
 
 def error_for(failure: Failure) -> ShiftbellError:
-    kinds = {kind.status: kind for kind in ShiftbellError.__subclasses__()[::-1]}
+    kinds = {k.status: k for k in ShiftbellError.__subclasses__() if "status" in vars(k)}
     return kinds.get(failure.status, ShiftbellError)(failure.error)
 
 

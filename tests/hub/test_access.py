@@ -16,7 +16,6 @@ from shiftbell.errors import (
     UnauthenticatedError,
 )
 from shiftbell.times import HOUR, MINUTE
-from shiftbell_hub.endpoints import HANDLERS
 from shiftbell_hub.http import MAX_BODY, make_app, while_valid
 from shiftbell_hub.tokens import FAILURES_A_MINUTE, Tokens
 from shiftbell_hubclient import HubClient
@@ -136,5 +135,36 @@ async def test_openapi_describes_exactly_the_routes_that_are_served(hub, client)
     described = {(verb.upper(), path) for path, ops in description["paths"].items() for verb in ops}
     served = {(route.method, route.resource.canonical) for route in make_app(hub).router.routes()}
     assert described == {(verb, path) for verb, path in served if path.startswith(PREFIX)}
-    assert len(described) == len(HANDLERS)
     assert all(op["description"] for ops in description["paths"].values() for op in ops.values())
+
+
+@on_sqlite
+async def test_every_route_against_every_role(hub, client):
+    """The roles are spelled out here, so that a route cannot be opened up by accident."""
+    for_agents = {"enrol", "link"}
+    for_admins = ("tokens", "alerts", "environments/")
+    tokens = {"nobody": ""} | {
+        role: (await client.create_token(role, "devtest")).token
+        for role in ("agent", "viewer", "operator", "admin")
+    }
+    routes = [(r.method, r.resource.canonical) for r in make_app(hub).router.routes()]
+    for verb, url in routes:
+        path = url.removeprefix(PREFIX)
+        if path == url and url != "/metrics":
+            continue
+        if path == "whoami":
+            expected = {"agent", "viewer", "operator", "admin"}
+        elif path in for_agents:
+            expected = {"agent"}
+        elif path.startswith(for_admins):
+            expected = {"admin"}
+        else:
+            expected = {"operator", "admin"} | ({"viewer"} if verb != "POST" else set())
+        admitted = set()
+        for role, token in tokens.items():
+            headers = {"Authorization": f"Bearer {token}"}
+            async with client.session.request(verb, hub.url + url, headers=headers) as response:
+                assert response.status != 500, (url, role)
+                if response.status not in (401, 403, 429):
+                    admitted.add(role)
+        assert admitted == expected, url

@@ -1,6 +1,7 @@
 """Tokens, enrolment and environments."""
 
 import re
+from typing import Any
 
 import msgspec
 from sqlalchemy import Row, insert, select, update
@@ -20,12 +21,13 @@ from shiftbell.api.access import (
     WhoAmI,
 )
 from shiftbell.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
+from shiftbell.observing.views import moment
 from shiftbell.times import SECOND, to_datetime
 from shiftbell.units import format_size
 from shiftbell.version import VERSION
+from shiftbell_hub.audit import audit
 from shiftbell_hub.endpoints import background, serves
 from shiftbell_hub.environments import environment_names
-from shiftbell_hub.history import add_event
 from shiftbell_hub.hub import Hub
 from shiftbell_hub.tables.access import environments, tokens
 from shiftbell_hub.tokens import TOKENS_CHANGED, Caller, Tokens, is_enrolled, issue
@@ -34,18 +36,9 @@ from shiftbell_hub.transaction import Tx
 ENVIRONMENTS_CHANGED = "environments"
 
 
-def _audit(tx: Tx, caller: Caller, env: str | None, deed: str) -> None:
-    for name in [env] if env else environment_names(tx):
-        add_event(tx, name, "audit", f"{caller.name} {deed}.", body={"by": caller.name})
-
-
-def _token(row: Row[*tuple[object, ...]]) -> Token:
-    times = {
-        key: to_datetime(at)
-        for key in ("created_at", "expires_at")
-        if (at := getattr(row, key)) is not None
-    }
-    return msgspec.convert(row._asdict() | times, Token)
+def _token(row: Row[*tuple[Any, ...]]) -> Token:
+    created_at, expires_at = to_datetime(row.created_at), moment(row.expires_at)
+    return Token(row.id, row.name, row.role, row.env, row.host, created_at, expires_at, row.revoked)
 
 
 def _environments(tx: Tx, only: str | None) -> list[Environment]:
@@ -72,7 +65,7 @@ async def create_token(hub: Hub, caller: Caller, request: CreateToken) -> NewTok
             name=request.name,
             expires_in=request.expires_in,
         )
-        _audit(tx, caller, request.env, f"created the {request.role} token {made.id}")
+        audit(tx, caller, request.env, f"created the {request.role} token {made.id}")
         return made
 
     return await hub.db.write(create)
@@ -99,7 +92,7 @@ async def revoke_token(hub: Hub, caller: Caller, request: RevokeToken) -> Token:
             raise ConflictError(f"Several tokens have that name. Give one of their IDs: {ids}.")
         [token] = found
         tx.execute(update(tokens).where(tokens.c.id == token.id).values(revoked=True))
-        _audit(tx, caller, token.env, f"revoked the token {token.name}")
+        audit(tx, caller, token.env, f"revoked the token {token.name}")
         tx.notify(TOKENS_CHANGED)
         return msgspec.structs.replace(_token(token), revoked=True)
 
@@ -117,7 +110,7 @@ async def enrol(hub: Hub, caller: Caller, request: Enrol) -> NewToken:
                 f"A host named {request.name} is already enrolled. Choose another --name, or "
                 f"first run `shiftbell token revoke {request.name}`."
             )
-        _audit(tx, caller, caller.env, f"enrolled {request.name}")
+        audit(tx, caller, caller.env, f"enrolled {request.name}")
         return issue(tx, hub.pin, "agent", env=caller.env, name=request.name, host=request.name)
 
     return await hub.db.write(create)
@@ -133,7 +126,7 @@ async def create_environment(hub: Hub, caller: Caller, request: CreateEnvironmen
         if request.name in environment_names(tx):
             raise ConflictError(f"The environment {request.name} already exists.")
         tx.execute(insert(environments), {"name": request.name})
-        _audit(tx, caller, request.name, "created the environment")
+        audit(tx, caller, request.name, "created the environment")
         tx.notify(ENVIRONMENTS_CHANGED)
         return _environments(tx, request.name)[0]
 
@@ -147,7 +140,7 @@ async def set_environment(hub: Hub, caller: Caller, request: SetEnvironment) -> 
         for kind, size in (("runs", request.runs_bytes), ("logs", request.logs_bytes)):
             if size is not None:
                 tx.execute(this.values({f"{kind}_bytes": size}))
-                _audit(tx, caller, request.env, f"set the budget for {kind} to {format_size(size)}")
+                audit(tx, caller, request.env, f"set the budget for {kind} to {format_size(size)}")
         tx.notify(ENVIRONMENTS_CHANGED)
         return _environments(tx, request.env)[0]
 

@@ -8,11 +8,18 @@ import msgspec
 from shiftbell.api.access import DescribeApi
 from shiftbell.api.base import PREFIX, Failure, Feed, Request
 from shiftbell.version import VERSION
+from shiftbell.wire.session import LINK_PATH
 from shiftbell_hub.endpoints import HANDLERS, serves
 from shiftbell_hub.hub import Hub
 from shiftbell_hub.tokens import Caller
 
 type Json = dict[str, Any]
+
+_LINK = {
+    "description": "An agent's WebSocket, which carries its work and its outbox.",
+    "x-least-role": "agent",
+    "responses": {"101": {"description": "The link is open."}},
+}
 
 
 @serves(DescribeApi)
@@ -22,7 +29,7 @@ async def describe_api(hub: Hub, caller: Caller, request: DescribeApi) -> Json:
         [Failure, *kinds, *(kind.answer_type() for kind in kinds)],
         ref_template="#/components/schemas/{name}",
     )
-    paths: Json = {}
+    paths: Json = {LINK_PATH: {"get": _LINK}}
     for kind, asked, answered in zip(kinds, schemas, schemas[len(kinds) :], strict=False):
         operation = {
             "operationId": kind.__name__,

@@ -1,0 +1,1 @@
+"""Alerts: their causes, the rules that keep them few, and their delivery."""
