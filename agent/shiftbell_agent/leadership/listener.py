@@ -47,7 +47,7 @@ class Listener:
             self._store.put(KIND, "address", format_address(*bound).encode())
             with suppress(StoreError):  # it stays staged
                 await self._store.commit()
-        return format_address(*self._options.peer_advertise or bound)
+        return format_address(*bound)
 
     async def _open(self, host: str, numbers: list[int]) -> None:
         for number in numbers:

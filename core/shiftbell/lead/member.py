@@ -331,7 +331,7 @@ class Member:
         statements: list[Statement] = [self._holds(name) for name in self.seats] if hello else []
         for schedule in sorted(self._to_state):
             if posting := self._postings.get(schedule):
-                statements += self._statements(schedule, posting)
+                statements += self._statements(schedule, posting, now)
         self._to_state.clear()
         self._said_leaving = self.leaving
         if ask is None and self._asking:
@@ -342,7 +342,7 @@ class Member:
         seat = self.seats[schedule]
         return wire.Holds(schedule, seat.term.number, seat.term, not seat.closed)
 
-    def _statements(self, schedule: str, posting: Posting) -> list[Statement]:
+    def _statements(self, schedule: str, posting: Posting, now: Millis) -> list[Statement]:
         """Whatever is true here that the posting does not show yet."""
         seat = self.seats[schedule]
         number = seat.term.number
@@ -355,7 +355,7 @@ class Member:
             return [rules.sealed(seat, schedule, leader.last_ask if leader else None)]
         statements: list[Statement] = []
         if posting.heir and not self.leaving:
-            statements.append(wire.Ready(schedule, number))
+            statements.append(wire.Ready(schedule, number, now))
         if schedule in self._asking and not posting.armed:
             statements.append(rules.accepted(seat, schedule, self._host.ledger(schedule)))
         if schedule in self._standing_by and leader and self._address:

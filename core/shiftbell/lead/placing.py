@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from shiftbell.lead.standing import Cause, Standing, confirmed, depose, renew
 from shiftbell.lead.term import AgentId
 from shiftbell.lead.watch import PRESENT, Presence
-from shiftbell.times import Millis
 from shiftbell.wire.lead import Handover, Silence
 
 type Policy = Literal["keepLeading", "standDown"] | None
@@ -23,8 +22,6 @@ _SILENCE: dict[Presence, Silence] = {
 class Scene(Protocol):
     """What the store says about one schedule and the agents around it."""
 
-    @property
-    def now(self) -> Millis: ...
     @property
     def epoch(self) -> int: ...
     @property
@@ -49,7 +46,7 @@ def settle(row: Standing, scene: Scene) -> Standing:
     if row.term.leader is None and not scene.deployed and not row.dormant:
         row = replace(row, dormant=True)
     row = _seek_heir(row, scene)
-    if row.heir_ready and (successor := _succeed(row, scene)):
+    if row.ready_at is not None and (successor := _succeed(row, scene)):
         row = _seek_heir(successor, scene)
     if row.term.leader is None:
         return row
@@ -105,23 +102,23 @@ def _seek_heir(row: Standing, scene: Scene) -> Standing:
     if motive:
         heir = next(filter(suits, (row.promoted, row.heir, row.term.standby)), None)
         heir = heir or next(filter(suits, scene.candidates()), None)
-    ready = row.heir_ready and heir == row.heir
+    ready_at = row.ready_at if heir == row.heir else None
     if motive and leader:
-        if ready or not scene.matches(leader):
+        if ready_at is not None or not scene.matches(leader):
             handover = "release"
         else:
             handover = "asking-heir" if heir else "no-heir"
     motive = motive or row.motive
-    if (heir, ready, handover, motive) == (row.heir, row.heir_ready, row.handover, row.motive):
+    if (heir, ready_at, handover, motive) == (row.heir, row.ready_at, row.handover, row.motive):
         return row
-    return replace(row, heir=heir, heir_ready=ready, handover=handover, motive=motive)
+    return replace(row, heir=heir, ready_at=ready_at, handover=handover, motive=motive)
 
 
 def _succeed(row: Standing, scene: Scene) -> Standing | None:
     if row.term.leader is None:
         taken, cause = row.term.taken, row.motive
         if row.dormant and row.term.number:
-            taken, cause = taken.through(scene.now), "first"
+            taken, cause = taken.through(row.ready_at), "first"
         vacant = replace(row, term=replace(row.term, stand_down=scene.policy == "standDown"))
         return depose(vacant, row.heir, taken, cause)
     if row.spent is not None and _stood_down(row, scene):

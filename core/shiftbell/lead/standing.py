@@ -43,7 +43,7 @@ class Standing(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     motive: Cause = "released"  # why the leader was asked to release
     promoted: AgentId | None = None
     heir: AgentId | None = None
-    heir_ready: bool = False
+    ready_at: Millis | None = None  # when the heir answered, by the slower of the two clocks
 
     @property
     def armed(self) -> bool:
@@ -66,7 +66,7 @@ class Standing(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
             hears_leader=self.hears_leader if stands_by else None,
             silence=self.silence if stands_by else "none",
             handover=self.handover if leads else "none",
-            heir=agent == self.heir and not self.heir_ready,
+            heir=agent == self.heir and self.ready_at is None,
         )
 
 
@@ -81,7 +81,7 @@ def hear(
         return row
     match statement:
         case wire.Ready() if agent == row.heir:
-            return replace(row, heir_ready=True)
+            return replace(row, ready_at=min(now, statement.now))
         case wire.Listening(address=address, hears_leader=hears) if agent == term.standby:
             return replace(row, address=address, hears_leader=hears)
         case wire.Accepted() if agent == term.leader and term.needs_grants and not row.armed:
@@ -95,7 +95,7 @@ def hear(
             taken = term.taken.including(claims, now + horizon)
             taken = taken.through(None if settled is None else min(settled, now))
             vacant = depose(row, None, taken, row.motive)
-            return replace(vacant, promoted=row.promoted, heir=row.heir, heir_ready=row.heir_ready)
+            return replace(vacant, promoted=row.promoted, heir=row.heir, ready_at=row.ready_at)
     return row
 
 

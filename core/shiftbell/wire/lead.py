@@ -43,6 +43,8 @@ class Holds(_Statement, frozen=True, tag=0):
 class Ready(_Statement, frozen=True, tag=1):
     """The heir is there, and will take the lead."""
 
+    now: Time
+
 
 class Listening(_Statement, frozen=True, tag=2):
     """Where the standby can be asked, and whether its leader gets through."""

@@ -107,7 +107,6 @@ class _Scene:
         self.policy: Policy = None
         if deployment and deployment.needs_term:
             self._deployment, self.policy = deployment, deployment.schedule.when_hub_unreachable
-        self.now = desk.tx.now
         self.epoch = desk.epoch
         self.deployed = self._deployment is not None
 
