@@ -60,7 +60,7 @@ def command(
 def _is_cron(target: str) -> bool:
     if os.path.exists(target) or target == "-" or target.endswith((".yaml", ".yml")):
         return False
-    return target.startswith("@") or len(target.split()) != 1
+    return target.startswith(("@", "*")) or len(target.split()) != 1
 
 
 def _previews_of(path: str, values: dict[str, str], after: Millis, count: int) -> Iterator[Preview]:

@@ -1,6 +1,6 @@
 """What each kind of document holds. These types check documents and make the JSON Schema."""
 
-# ruff: noqa: RUF012  (msgspec copies empty defaults)
+
 
 from typing import Annotated, Any, Literal
 
