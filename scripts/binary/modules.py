@@ -28,7 +28,7 @@ HUB_ONLY = {
     "sqlalchemy",
 }
 
-# The rest of the standard library stays, because users' own functions may import any of it.
+# The rest of the standard library stays, so that no lazy import can fail on a host.
 UNUSED_LIBRARY = """
     site-packages test config-* ensurepip venv idlelib tkinter turtle* _tkinter.* pydoc_data
     _pyrepl curses _curses* readline.* _test* _ctypes_test.* _xx* xx* *.orig sitecustomize.py
@@ -51,17 +51,20 @@ def lay_out(bundle: Path) -> None:
 def _place(source: Path, name: Path, bundle: Path) -> None:
     target = bundle / name
     target.parent.mkdir(parents=True, exist_ok=True)
+    # Our own sources stay: tracebacks quote them, and a host's Python is handed a few.
+    is_ours = any(name.is_relative_to(PACKAGES / package) for package in OUR_PACKAGES)
+    if is_ours or name.suffix != ".py":
+        shutil.copyfile(source, target)
     if name.suffix == ".py":
-        # Bytecode alone, with no time in it, so that one source always gives one bundle.
+        cached = f"__pycache__/{name.stem}.{sys.implementation.cache_tag}.pyc"
         py_compile.compile(
             str(source),
-            str(target.with_suffix(".pyc")),
+            str(target.parent / cached if is_ours else target.with_suffix(".pyc")),
             str(name),
             doraise=True,
+            # With no time in the bytecode, one source always gives one bundle.
             invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH,
         )
-    else:
-        shutil.copyfile(source, target)
 
 
 def _has_part(path: Path, patterns: list[str]) -> bool:

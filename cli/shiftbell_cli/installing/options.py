@@ -15,7 +15,7 @@ root_option = click.option(
     "--root",
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
     default="/",
-    help="Work on the system image in this folder, and start or stop nothing.",
+    help="Work on the system image in this folder, not on this host.",
 )
 dry_run_option = click.option("--dry-run", is_flag=True, help="Print the steps; change nothing.")
 reset_option = click.option(

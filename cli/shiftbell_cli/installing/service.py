@@ -54,7 +54,9 @@ class Service:
 
     @property
     def credential(self) -> Path:
-        return self.at("/etc/shiftbell") / ("agent.token" if self.kind == "agent" else "hub.database")
+        return self.at("/etc/shiftbell") / (
+            "agent.token" if self.kind == "agent" else "hub.database"
+        )
 
     def unit_text(self) -> str:
         return files(__package__).joinpath(self.unit.name).read_text()

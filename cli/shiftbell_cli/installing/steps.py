@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import click
-
 from shiftbell import program
 from shiftbell.errors import ShiftbellError
 from shiftbell.private_files import write_private
