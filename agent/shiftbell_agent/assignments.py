@@ -74,7 +74,7 @@ class Assignments:
             return
         parts, self._parts = self._parts, []
         changes: dict[str, tuple[str, Assignment] | None] = {}
-        secrets = {}
+        secrets: dict[str, str] = {}
         for part in parts:
             changes |= dict.fromkeys(part.removed)
             changes |= {entry[1].schedule.name: entry for entry in part.changed}

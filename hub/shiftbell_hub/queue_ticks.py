@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import ColumnElement, delete, select
 
-from shiftbell.dispatching import is_queued
+from shiftbell.dispatching import is_queued, names_in_trigger
 from shiftbell.ledger import (
     CLAIM_AHEAD,
     ON_TIME,
@@ -41,7 +41,7 @@ class Ticker:
     """One schedule's ledger on the hub. It follows the same rules as an agent's."""
 
     def __init__(self, tx: Tx, deployment: Deployment, trigger: Trigger, ledger: Ledger) -> None:
-        schedule = deployment.resolved or deployment.schedule
+        schedule = deployment.schedule
         self._tx = tx
         self._deployment = deployment
         self._trigger = trigger
@@ -220,7 +220,10 @@ def _start(tx: Tx, deployment: Deployment) -> None:
 
 
 def _trigger(deployment: Deployment) -> Trigger | None:
-    return trigger_of(deployment.resolved) if deployment.resolved else None
+    """Ticks go on while some other value is missing, and their items wait for it."""
+    if deployment.resolved is None and names_in_trigger(deployment.schedule):
+        return None
+    return trigger_of(deployment.resolved or deployment.schedule)
 
 
 def _ticker(tx: Tx, deployment: Deployment, ledger: Ledger | None) -> Ticker | None:

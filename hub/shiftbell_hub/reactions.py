@@ -1,4 +1,4 @@
-"""`after:` is a reader of another schedule's records, which queues an item for each that matches."""
+"""`after:` reads another schedule's records, and queues an item for each that matches."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable

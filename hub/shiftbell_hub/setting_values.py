@@ -62,7 +62,7 @@ def remove(tx: Tx, actor: str, env: str | None, name: str) -> Change:
 
 
 def pass_on(tx: Tx, editor: Editor, values: dict[str, str]) -> None:
-    """Give new values to what is deployed. Refuse one that this, or a latest version, cannot use."""
+    """Give new values to deployments. Refuse one that they, or a latest version, cannot use."""
     editor.follow_values(set(values))
     projects = {project_of(name) for name in values}
     assignments = [
