@@ -2,17 +2,19 @@
 
 import asyncio
 import hmac
-import os
+import logging
 from base64 import b64encode
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from shiftbell.addresses import format_address, parse_address
 from shiftbell.errors import InvalidError, ShiftbellError
 from shiftbell.forms.references import expand
+from shiftbell.program import command_environment
 from shiftbell.schedule import Webhook
 from shiftbell_agent.job import Job
 from shiftbell_agent.tasks.payloads import rows_in
@@ -22,8 +24,25 @@ if TYPE_CHECKING:
 
 MAX_PAYLOAD_BYTES = 2**20
 MAX_REQUESTS = 64  # at once; each holds its payload and a process
+MAX_CONNECTIONS = 128  # on one address; commands need file descriptors too
 UPLOAD_SECONDS = 30
 _RETRY_SECONDS = 5
+
+
+def _is_our_fault(entry: logging.LogRecord) -> bool:
+    """A sender's broken HTTP gets its 400, and needs no traceback in the agent's output."""
+    return not (entry.exc_info and isinstance(entry.exc_info[1], HttpProcessingError))
+
+
+_log = logging.getLogger(__name__)
+_log.addFilter(_is_our_fault)
+
+
+class _Server(web.Server):
+    def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
+        super().connection_made(handler, transport)
+        if len(self.connections) > MAX_CONNECTIONS:
+            transport.close()
 
 
 class Webhooks:
@@ -32,13 +51,14 @@ class Webhooks:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._changed = asyncio.Event()
+        self._followed: dict[str, Job] = {}
         self._wanted: dict[str, dict[str, list[str]]] = {}  # address, path, schedules
         self._listeners: dict[str, web.ServerRunner] = {}
         self._reported: set[str] = set()
         self._requests = 0
 
     async def start(self) -> None:
-        self._agent.scheduler.on_change(self._changed.set)
+        self._agent.scheduler.on_change(self._notice_change)
         await self._follow_jobs()
 
     async def run(self) -> None:
@@ -53,9 +73,13 @@ class Webhooks:
         while self._listeners:
             await self._listeners.popitem()[1].cleanup()
 
+    def _notice_change(self) -> None:
+        if self._agent.scheduler.jobs is not self._followed:  # most changes are runs, not jobs
+            self._changed.set()
+
     async def _follow_jobs(self) -> None:
-        self._wanted = {}
-        for name, job in self._agent.scheduler.jobs.items():
+        self._followed, self._wanted = self._agent.scheduler.jobs, {}
+        for name, job in self._followed.items():
             if hook := job.schedule.webhook:
                 self._wanted.setdefault(hook.listen, {}).setdefault(hook.path, []).append(name)
         for address in self._listeners.keys() - self._wanted.keys():
@@ -76,8 +100,10 @@ class Webhooks:
     async def _listen(self, address: str) -> None:
         if address in self._listeners:
             return
-        host, port = parse_address(expand(address, os.environ))
-        runner = web.ServerRunner(web.Server(partial(self._answer, address), access_log=None))
+        host, port = parse_address(expand(address, command_environment()))
+        answer = partial(self._answer, address)
+        server = _Server(answer, access_log=None, logger=_log, keepalive_timeout=UPLOAD_SECONDS)
+        runner = web.ServerRunner(server)
         await runner.setup()
         await web.TCPSite(runner, host, port).start()
         self._listeners[address] = runner
@@ -160,7 +186,7 @@ async def _read_payload(request: web.BaseRequest) -> bytes | None:
 def _is_signed(hook: Webhook, request: web.BaseRequest, payload: bytes) -> bool:
     if hook.signature_header is None:
         return True
-    secret = expand(hook.signature_secret or "", os.environ)
+    secret = expand(hook.signature_secret or "", command_environment())
     if not secret:
         raise InvalidError("The secret is empty.")
     digest = hmac.digest(secret.encode(), payload, "sha256")

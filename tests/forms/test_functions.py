@@ -107,6 +107,22 @@ def test_simmates_example_is_found_without_entering_this_process(write, schedule
     assert failed.stderr.endswith("RuntimeError: the disk is full\n")
 
 
+def test_a_message_of_several_lines_is_whole_in_the_last_one(write, schedules_in):
+    write(
+        "app/schedules.py",
+        """
+        from shiftbell import schedule
+
+        @schedule("daily")
+        async def job():
+            raise ValueError("no stock" + chr(10) + "on line 3")
+        """,
+    )
+    lines = call(schedules_in("apps: [app]")[0]).stderr.splitlines()
+    assert lines[1].endswith('schedules.py", line 5, in job')
+    assert lines[-1] == "ValueError: no stock on line 3"
+
+
 def test_keywords_are_policies_over_the_defaults(write, schedules_in):
     write("plant/apps.py", "class PlantConfig:\n    name = 'plant'")
     write(

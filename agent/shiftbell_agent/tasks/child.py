@@ -15,7 +15,7 @@ def main() -> None:
     try:
         asyncio.run(perform(_given_task()))
     except ShiftbellError as error:
-        sys.exit(str(error))
+        sys.exit(" ".join(str(error).splitlines()))  # the last line becomes the record's message
 
 
 async def perform(task: Task) -> None:

@@ -30,7 +30,3 @@ def starts_of(task: Task) -> list[tuple[str, str | None]]:
         steps = msgspec.convert(task.spec, RouteSpec).steps()
         return [(step.exec, step.working_dir) for step in steps if isinstance(step, Exec)]
     return []
-
-
-def programs_of(task: Task) -> list[str]:
-    return [command_for(task)[0][0], *(program for program, _ in starts_of(task))]

@@ -14,6 +14,8 @@ from datetime import timedelta
 from types import ModuleType
 from typing import Any
 
+_PLUMBING = ("__main__", "asyncio", "importlib")
+
 
 def main(request: dict[str, Any]) -> None:
     decorator = _decorator(request["decorator"])
@@ -50,9 +52,18 @@ def _call(decorator: ModuleType, module: str, name: str) -> None:
 
             asyncio.run(_awaited(result))
     except Exception as error:  # noqa: BLE001 - the user's code may raise anything
-        frames = error.__traceback__
-        traceback.print_exception(type(error), error, frames and frames.tb_next)
-        sys.exit(1)
+        sys.exit(_report(error))
+
+
+def _report(error: Exception) -> str:
+    """The traceback from the app's first frame on, ending with the whole message on one line."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").split(".")[0] in _PLUMBING:
+        frames = frames.tb_next
+    report = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    message = " ".join(str(error).split())
+    summary = f"{type(error).__name__}: {message}" if message else type(error).__name__
+    return report if report.endswith(summary) else f"{report}\n{summary}"
 
 
 async def _awaited(result: Awaitable[object]) -> None:

@@ -16,14 +16,14 @@ _KIND = re.compile(rb"""kind["']?\s*:\s*["']?integration\b""", re.IGNORECASE)
 _ROUTE = re.compile(rb"""\bfrom["']?\s*:""")
 
 
-class _Policies(kinds.Policies, kw_only=True):
+class IntegrationPolicies(kinds.Policies, kw_only=True):
     singleton: bool = False  # as in Weik.io, each agent runs an integration unless it says so
 
 
-class _Document(Section, tag_field="kind", tag="integration"):
+class IntegrationDocument(Section, tag_field="kind", tag="integration"):
     api_version: kinds.ApiVersion
     metadata: kinds.Metadata
-    spec: _Policies | None = None
+    spec: IntegrationPolicies | None = None
 
 
 class Integration(NamedTuple):
@@ -33,9 +33,9 @@ class Integration(NamedTuple):
 
 
 def read_integration(source: Source) -> Integration:
-    document = source.convert(_Document)
+    document = source.convert(IntegrationDocument)
     name = full_name(source, document.metadata)
-    policies = policy_fields(source, document.spec or _Policies(), ("spec",))
+    policies = policy_fields(source, document.spec or IntegrationPolicies(), ("spec",))
     if policies["dispatch"] == "queue" and "singleton" not in source.data["spec"]:
         policies["singleton"] = True
     report_policy_faults(source, Schedule(name=name, command="routes", **policies), ("spec",))

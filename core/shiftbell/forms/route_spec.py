@@ -23,39 +23,39 @@ class _Step(Struct, frozen=True, omit_defaults=True, tag_field="step"):
     pass
 
 
-class Log(_Step, tag="log"):
+class Log(_Step, frozen=True, tag="log"):
     message: Text
     level: Level = "INFO"
 
 
-class LogMessage(_Step, tag="logMessage"):
+class LogMessage(_Step, frozen=True, tag="logMessage"):
     category: str
     level: Level = "INFO"
     show_body: bool = True
     show_headers: bool = False
 
 
-class SetBody(_Step, tag="setBody"):
+class SetBody(_Step, frozen=True, tag="setBody"):
     value: Text
 
 
-class SetHeader(_Step, tag="setHeader"):
+class SetHeader(_Step, frozen=True, tag="setHeader"):
     name: str
     value: Text
 
 
-class Direct(_Step, tag="direct"):
+class Direct(_Step, frozen=True, tag="direct"):
     name: str
 
 
-class Http(_Step, tag="http"):
+class Http(_Step, frozen=True, tag="http"):
     url: str
     query: list[tuple[str, str]] = []
     method: str | None = None
     fail_on_error: bool = True
 
 
-class Exec(_Step, tag="exec"):
+class Exec(_Step, frozen=True, tag="exec"):
     exec: str
     args: list[str] = []
     working_dir: str | None = None

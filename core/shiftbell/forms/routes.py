@@ -93,7 +93,8 @@ def _entry(source: Source, at: KeyPath, fields: dict[str, Any]) -> _Entry:
     start = fields_of(fields.get("from"), "from", "uri", "parameters", "steps", short="uri")
     if "steps" in start and "steps" in fields:
         raise InvalidError("Give the steps once, under from.")
-    name, is_direct, trigger = "", False, {}
+    name, is_direct = "", False
+    trigger: dict[str, Any] = {}
     with reporting(source, (*at, "from", "uri")):
         endpoint = endpoint_of(start)
         name, trigger = _start(endpoint)

@@ -1,6 +1,5 @@
 import asyncio
 import os
-import socket
 
 from shiftbell import schedule
 
@@ -14,5 +13,5 @@ def report_load():
 @schedule(interval="weekly", on="saturday", at="01:00", retries=2, name="resolver-check")
 async def check_resolver():
     """Checks that the host can resolve names."""
-    addresses = await asyncio.get_running_loop().getaddrinfo("localhost", 80, socket.AF_INET)
+    addresses = await asyncio.get_running_loop().getaddrinfo("localhost", 80)
     print(f"localhost is {addresses[0][4][0]}.")

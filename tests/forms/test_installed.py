@@ -1,0 +1,134 @@
+"""Each form through the installed program, against real servers."""
+
+import asyncio
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.support.waiting import eventually
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+HELLO = """
+- route:
+    id: hello
+    from:
+      uri: quartz:hello
+      parameters: { cron: "{{hello-cron}}" }
+      steps:
+        - log: hello again
+- route:
+    from:
+      uri: direct:whoami
+      steps:
+        - to: exec:sh?args=-c "echo ${SHIFTBELL_TASK:-no task}"
+        - log: "${body}"
+"""
+
+
+@pytest.mark.parametrize("kind", ["function", "route", "pipeline"])
+async def test_what_init_writes_runs_as_it_is(shiftbell, kind):
+    await shiftbell("init", "3rd-shift", "--kind", kind, "--project", "plant")
+    result = await shiftbell("run", ".", "--once")
+    assert "Hello from 3rd-shift" in result.out
+    assert "plant/3rd-shift" in result.out
+
+
+async def test_the_examples_run(shiftbell):
+    for form, words in [
+        ("function", "localhost is"),
+        ("route", "Line 3 is up"),
+        ("pipeline", '{"shift":"early","parts":800}'),
+    ]:
+        quiet = {"PYTHONDONTWRITEBYTECODE": "1"}
+        assert words in (await shiftbell("run", EXAMPLES / form, "--once", env=quiet)).out
+
+
+async def test_an_exception_is_a_functions_last_line(shiftbell, write):
+    write(
+        "app/schedules.py",
+        """
+        from shiftbell import schedule
+
+        @schedule(interval="hourly")
+        def check():
+            raise OSError("the disk is full")
+        """,
+    )
+    result = await shiftbell("run", write("settings.yaml", "apps: [app]"), "--once", code=1)
+    assert "Traceback" in result.out
+    assert result.out.endswith("The command exited with 1: OSError: the disk is full\n")
+
+
+async def test_a_pipeline_with_no_schedule_runs_once(shiftbell, write, server, postgres_url):
+    file = write(
+        "prices.yaml",
+        """
+        input:
+          type: database
+          driver: postgres
+          connectionStringRef: ${DATABASE_URL}
+          query: SELECT 19.90 AS price
+        output:
+          type: httpRequest
+          endpoint: ${ERP}/prices
+        """,
+    )
+    env = {"DATABASE_URL": postgres_url, "ERP": server.url}
+    await shiftbell("run", file, env=env)
+    assert server.received[0].body == b'[{"price":19.90}]'
+
+    server.answer("/prices", "closed for stocktaking", 503)
+    result = await shiftbell("run", file, env=env, code=1)
+    assert result.out.endswith("answered 503 Service Unavailable: closed for stocktaking\n")
+
+
+async def test_a_scheduled_pipeline_skips_overlaps_and_finishes_its_run(site, write, server):
+    server.answer("/", '[{"id": 7}]', after=(answered := asyncio.Event()))
+    file = write(
+        "poll.yaml",
+        f"""
+        input:
+          type: httpPolling
+          schedule: "@every 1s"
+          endpoint: {server.url}
+          timeoutMs: 600000
+        """,
+    )
+    service = site.start("run", file, "--state-dir", "state")
+    await eventually(lambda: server.received)
+    await service.printed("kipped")
+    service.signal(signal.SIGTERM)
+    await service.printed("Stopping")
+    answered.set()
+    assert await service.exited() == 0
+    assert '{"id":7}' in service.output
+    assert len(server.received) == 1
+
+
+async def test_a_route_from_the_hub_obeys_the_hosts_veto(site, shiftbell, write):
+    write(
+        "hello/integration.yaml",
+        """
+        apiVersion: weik.io/v1
+        kind: integration
+        metadata: { name: hello, project: sandbox }
+        spec: { singleton: true }
+        """,
+    )
+    write("hello/routes.yaml", HELLO)
+    write("other.yaml", "- from: { uri: 'direct:a', steps: [to: 'exec:id'] }")
+    await site.start_hub()
+    allowed = ["--allow-command", "shiftbell:route", "--allow-command", "sh"]
+    agent = await site.start_agent("dev", *allowed)
+    env = ["--env", "devtest"]
+    await shiftbell("variable", "set", "sandbox/hello-cron", "* * * * * ?", *env)
+    await shiftbell("run", "./hello", "--no-logs", *env)
+    await agent.printed("[hello] [dev] hello again")
+    await shiftbell("variable", "set", "sandbox/hello-cron", "0 0 0 1 1 ? 2099", *env)
+
+    invoked = await shiftbell("invoke", "sandbox/hello", "--endpoint", "direct:whoami", *env)
+    assert "[whoami] [dev] no task" in invoked.out
+    await shiftbell("run", "other.yaml", "--no-logs", *env)
+    await agent.printed("does not allow the command id")
