@@ -11,6 +11,10 @@ from pathlib import Path
 INTERPRETER = Path("bin/shiftbell")  # the name that `ps` and `top` show
 GLIBC = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|util|pthread|resolv))\.so\.\d+")
 
+# Symbols do not tell all: uvloop links against 2.17, but cannot start a command on it. This is
+# the oldest on which the file was seen to work.
+OLDEST_WORKING_GLIBC = "2.28"
+
 
 def lay_out(bundle: Path) -> None:
     interpreter = bundle / INTERPRETER
@@ -33,9 +37,9 @@ def native_files(bundle: Path) -> list[Path]:
 
 
 def oldest_glibc(bundle: Path) -> str:
-    """The newest symbol version that anything in the bundle asks for."""
+    """A Python that was compiled on a recent system asks for that system's symbols."""
     needs = _output("readelf", "--version-info", *native_files(bundle))
-    versions = re.findall(r"Name: GLIBC_([\d.]+)", needs)
+    versions = [OLDEST_WORKING_GLIBC, *re.findall(r"Name: GLIBC_([\d.]+)", needs)]
     return max(versions, key=lambda version: [int(part) for part in version.split(".")])
 
 
