@@ -27,6 +27,7 @@ from outbox_bench import (
     site_with_hub,
     spread,
 )
+from shiftbell.errors import NotFoundError
 from shiftbell_agent.store import DEFAULT_MAX_DISK
 
 SLOW_SYNC = """
@@ -111,7 +112,7 @@ async def month(site, options):
         proxy.bytes_a_second = 8000
         await site.start_agent("edge", url=proxy.url)
         began, drops = time.monotonic(), 0
-        while not await last_line_arrived(site, last.run_id[-12:]):
+        while not await last_line_arrived(site, last.run_id):
             await asyncio.sleep(1)
             if time.monotonic() - began > (drops + 1) * between_drops:
                 proxy.drop()
@@ -121,13 +122,18 @@ async def month(site, options):
     print(
         f"{days} days offline at a run a minute: {size / 2**20:.1f} MiB, "
         f"{size / DEFAULT_MAX_DISK:.1%} of the default budget; drained at 64 kbit/s through "
-        f"{drops} drops in {time.monotonic() - began:.0f} s, {proxy.carried['up'] / count:.0f} bytes a run"
+        f"{drops} drops in {time.monotonic() - began:.0f} s, "
+        f"{proxy.carried['up'] / count:.0f} bytes a run"
     )
 
 
-async def last_line_arrived(site, run_id_ending):
-    lines = site.client.logs("plant/check", last=1)
-    return any([line.run_id.endswith(run_id_ending) async for line in lines])
+async def last_line_arrived(site, run_id):
+    try:
+        return any(
+            [line.run_id == run_id async for line in site.client.logs("plant/check", last=1)]
+        )
+    except NotFoundError:
+        return False
 
 
 async def sync(site, options):

@@ -63,6 +63,10 @@ def prepare(db: sqlite3.Connection, after: Marks, size: int, backlog: int) -> Lo
     return Load(batch, len(records.items), more)
 
 
+def empty(marks: Marks) -> Load:
+    return Load(Batch(marks, marks, _pack([]), _pack([]), backlog=0), records=0, more=False)
+
+
 def _pack(items: list[bytes]) -> bytes:
     return pack_items(items if len(items) != 1 else [items[0][:LONGEST_ITEM]])
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from inspect import iscoroutine
 from time import monotonic
+from traceback import format_exception
 from typing import Any, NoReturn
 
 from msgspec import Struct
@@ -95,6 +96,8 @@ class Link:
                     await self._connect()
                 except ShiftbellError as error:
                     self._tell(str(error))
+                except Exception as error:  # noqa: BLE001 - nothing a hub says may stop schedules
+                    self._tell(f"The link failed: {''.join(format_exception(error))}")
                 await asyncio.sleep(self._pacing.retry_delay(self._failures))
                 self._failures += 1
 

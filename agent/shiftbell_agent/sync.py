@@ -77,12 +77,17 @@ class Sync:
             self._receipt.set_result(answer)
 
     async def _flush(self) -> None:
-        if self._must_resume:
-            self._must_resume = False
+        resuming, self._must_resume = self._must_resume, False
+        announced = self.backlog
+        if resuming:
             await self._resume(self._marks)
         load = await self._prepare(self._marks)
+        if resuming and announced and load is None:
+            load = batches.empty(self._marks)  # corrects the backlog that the greeting gave
         while load and self._link.connected and not self._must_resume:
             load = await self._send(load)
+        if self.backlog:  # records may have come, or been lost to the budget or to damage
+            await self._count_backlog(self._marks.records.seq)
 
     async def _resume(self, marks: Marks) -> None:
         self._store.report_loss()

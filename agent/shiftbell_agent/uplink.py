@@ -6,7 +6,7 @@ import os
 import msgspec
 
 from shiftbell.clock import Clock
-from shiftbell.times import MINUTE, SECOND
+from shiftbell.times import HOUR, MINUTE, SECOND
 from shiftbell.version import VERSION
 from shiftbell.wire.features import FEATURES
 from shiftbell.wire.session import PROTOCOLS, Health, Hello, sendable
@@ -18,6 +18,7 @@ from shiftbell_hubclient.dialer import Dialer
 
 HEALTH_CHECK_SECONDS = 30
 USAGE_INTERVAL = 5 * MINUTE
+SKEW_INTERVAL = HOUR
 CLOCK_STEP = 2 * SECOND
 
 
@@ -90,6 +91,7 @@ class Uplink:
         if (
             health.problem != self._told.problem
             or abs(health.time - self._told.time - age) >= CLOCK_STEP
+            or age >= SKEW_INTERVAL
             or (health.disk_used != self._told.disk_used and age >= USAGE_INTERVAL)
         ):
             self._told, self._told_at = health, self._told_at + age

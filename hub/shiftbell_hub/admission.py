@@ -8,7 +8,7 @@ from sqlalchemy import Row, bindparam, delete, select, update
 
 from shiftbell.times import Millis
 from shiftbell.version import VERSION
-from shiftbell.wire.session import PROTOCOLS, Health, Hello, Marks, Refusal, Welcome, identity_of
+from shiftbell.wire.session import PROTOCOLS, Health, Hello, Marks, Refusal, Welcome
 from shiftbell_hub.agents import topic_of
 from shiftbell_hub.history import add_event
 from shiftbell_hub.presence import live_hubs
@@ -43,12 +43,12 @@ def marks_from(stored: bytes | None) -> Marks:
     return msgspec.msgpack.decode(stored, type=Marks) if stored else Marks()
 
 
-def add_agent_event(tx: Tx, env: str, name: str, kind: str, message: str, **body: Any) -> None:
+def add_agent_event(tx: Tx, /, env: str, name: str, kind: str, message: str, **body: Any) -> None:
     add_event(tx, env, "agent", message, agent=name, body={"kind": kind, **body})
 
 
-def admit(tx: Tx, hello: Hello, env: str, hub_id: str, link_id: str) -> Welcome | Refusal:
-    identity = identity_of(hello.key)
+def admit(tx: Tx, seat: Seat, hello: Hello, heard_at: Millis, hub_id: str) -> Welcome | Refusal:
+    identity, env = seat.identity, seat.env
     rivals = tx.execute(_RIVALS, {"identity": identity, "env": env, "name": hello.name}).all()
     known = next((row for row in rivals if row.identity == identity), None)
     if known and known.env != env and not known.removed:
@@ -59,15 +59,16 @@ def admit(tx: Tx, hello: Hello, env: str, hub_id: str, link_id: str) -> Welcome 
     if refusal := _refuse_second(tx, hello, identity, rivals):
         return refusal
 
+    columns = _columns(seat, hello, heard_at)
     protocol = min(hello.newest_protocol, PROTOCOLS[-1])
     if protocol < max(hello.oldest_protocol, PROTOCOLS[0]):
-        return _refuse_protocol(tx, hello, env, known, name_is_free=rivals in ([], [known]))
+        return _refuse_protocol(tx, hello, columns, known, name_is_free=rivals in ([], [known]))
 
     for row in rivals:
         if row is not known:
             remove(tx, row.identity, env, row.name, f"A new agent took the name {row.name}.")
-    seat = {"hub_id": hub_id, "process": hello.process, "link_id": link_id, "connected_at": tx.now}
-    tx.upsert(agents, _row(tx, hello, env) | seat)
+    held = {"hub_id": hub_id, "process": hello.process, "link_id": seat.link_id}
+    tx.upsert(agents, columns | held | {"connected_at": tx.now})
     tx.notify(topic_of(env))
     if known is None or known.connected_at is None:
         add_agent_event(tx, env, hello.name, "joined", f"{hello.name} joined.")
@@ -101,7 +102,11 @@ def _refuse_second(
 
 
 def _refuse_protocol(
-    tx: Tx, hello: Hello, env: str, known: Row[*tuple[Any, ...]] | None, name_is_free: bool
+    tx: Tx,
+    hello: Hello,
+    columns: dict[str, Any],
+    known: Row[*tuple[Any, ...]] | None,
+    name_is_free: bool,
 ) -> Refusal:
     older = "agent" if hello.newest_protocol < PROTOCOLS[0] else "hub"
     reason = (
@@ -109,29 +114,29 @@ def _refuse_protocol(
         f"protocol version. Upgrade the {older}."
     )
     if name_is_free:
-        tx.upsert(agents, _row(tx, hello, env) | {"problem": reason})
+        tx.upsert(agents, columns | {"problem": reason})
         if known is None or known.problem != reason:
-            add_agent_event(tx, env, hello.name, "refused", reason)
+            add_agent_event(tx, columns["env"], hello.name, "refused", reason)
     return Refusal(reason)
 
 
-def _row(tx: Tx, hello: Hello, env: str) -> dict[str, Any]:
+def _columns(seat: Seat, hello: Hello, heard_at: Millis) -> dict[str, Any]:
     return {
-        "identity": identity_of(hello.key),
-        "name": hello.name,
-        "env": env,
+        "identity": seat.identity,
+        "name": seat.name,
+        "env": seat.env,
         "labels": msgspec.json.encode(hello.labels, order="sorted").decode(),
         "version": hello.version,
         "features": " ".join(hello.features),
         "removed": False,
-    } | health_columns(hello.health, tx.now)
+        "backlog": hello.health.backlog,  # from here on, each batch gives it
+    } | health_columns(hello.health, heard_at)
 
 
 def health_columns(health: Health, heard_at: Millis) -> dict[str, Any]:
     return {
         "last_contact": heard_at,
         "skew": health.time - heard_at,
-        "backlog": health.backlog,
         "disk_used": health.disk_used,
         "disk_budget": health.disk_budget,
         "problem": short_text(health.problem),

@@ -147,13 +147,13 @@ class Gateway:
             await self._open(link, hello)
             await self._listen(link, channel)
         except Exception as error:  # noqa: BLE001 - one link's failure must not touch the others
-            reason = explained(error)
-        await self._close(link, str(reason))
-        raise reason
+            reason = str(explained(error))
+        channel.send(Refusal(reason))
+        await self._close(link, reason)
 
     async def _open(self, link: AgentLink, hello: Hello) -> None:
         hub = self._hub
-        answer = await hub.db.write(admission.admit, hello, link.env, hub.id, link.seat.link_id)
+        answer = await hub.db.write(admission.admit, link.seat, hello, link.last_contact, hub.id)
         if isinstance(answer, Refusal):
             raise ConflictError(answer.reason)
         earlier, self._seated[link.identity] = self._seated.get(link.identity), link

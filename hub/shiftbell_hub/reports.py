@@ -27,12 +27,12 @@ def keep_health(tx: Tx, seat: Seat, health: Health, heard_at: Millis) -> None:
         return
     columns = admission.health_columns(health, heard_at)
     admission.update_seated(tx, seat, columns)
-    if problem := columns["problem"]:
-        if problem != before.problem:
-            admission.add_agent_event(tx, seat.env, seat.name, "problem", problem)
-    elif before.problem:
-        admission.add_agent_event(tx, seat.env, seat.name, "recovered", f"{seat.name} recovered.")
-    tx.notify(reports_topic_of(seat.env))
+    if (problem := columns["problem"]) != before.problem:
+        kind, message = (
+            ("problem", problem) if problem else ("recovered", f"{seat.name} recovered.")
+        )
+        admission.add_agent_event(tx, seat.env, seat.name, kind, message)
+        tx.notify(reports_topic_of(seat.env))
 
 
 def keep_holdings(tx: Tx, seat: Seat, report: Holdings) -> None:

@@ -90,7 +90,7 @@ class Channel:
         finally:
             self._waiting = None
         if frame.type is aiohttp.WSMsgType.CLOSE:
-            raise UnavailableError("The other end closed the link.")
+            raise UnavailableError("The link was closed.")
         if frame.type is not aiohttp.WSMsgType.BINARY:
             raise UnavailableError("The link broke.")
         self.heard_at = monotonic()

@@ -60,7 +60,7 @@ def loss_of(db: sqlite3.Connection) -> Loss:
 
 
 def keep_loss(db: sqlite3.Connection, loss: Loss | None) -> None:
-    put_state(db, "outbox", "loss", loss and msgspec.msgpack.encode(loss))
+    put_state(db, "outbox", "loss", msgspec.msgpack.encode(loss) if loss else None)
 
 
 def used_bytes(db: sqlite3.Connection) -> int:
@@ -120,10 +120,13 @@ class Budget:
                     keep_loss(db, loss)
         return freed > 0
 
-    def meet_full_disk(self, db: sqlite3.Connection) -> None:
-        """Live within the room that the store already has. Even deleting needs the reserve."""
+    def give_up_reserve(self) -> None:
         self.disk_is_full = True
         self._reserve.unlink(missing_ok=True)
+
+    def meet_full_disk(self, db: sqlite3.Connection) -> None:
+        """Live within the room that the store already has. Even deleting needs the reserve."""
+        self.give_up_reserve()
         self.limit = min(self.limit, used_bytes(db) - self.step // 2)
         db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 

@@ -91,8 +91,16 @@ def item_at(db: sqlite3.Connection, lane: Lane, seq: int) -> bytes | None:
 
 
 def count_after(db: sqlite3.Connection, lane: Lane, after: int) -> int:
-    count: int = db.execute(f"SELECT count(*) FROM {lane} WHERE seq > ?", (after,)).fetchone()[0]
-    return count
+    """By the numbers at the ends where it can, as reading a million rows would hold up a claim."""
+    first, last = db.execute(
+        f"SELECT (SELECT min(seq) FROM {lane} WHERE seq > ?), (SELECT max(seq) FROM {lane})",
+        (after,),
+    ).fetchone()
+    if first is None:
+        return 0
+    if first > position_of(db, lane).taken:  # numbers were skipped only up to there
+        return int(last - first + 1)
+    return int(db.execute(f"SELECT count(*) FROM {lane} WHERE seq > ?", (after,)).fetchone()[0])
 
 
 def renumber(db: sqlite3.Connection, lane: Lane, past: int) -> None:

@@ -32,7 +32,7 @@ class StoreError(ShiftbellError):
 def connect(path: Path) -> sqlite3.Connection:
     """Open for writing, in the present format."""
     path.touch(mode=0o600)  # SQLite would make it readable to all
-    db = sqlite3.connect(path, isolation_level=None)
+    db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
     try:
         found = format_of(db, path)
         db.execute(f"PRAGMA page_size = {PAGE_SIZE}")

@@ -214,8 +214,20 @@ class Store:
 
     async def _connected(self) -> Database:
         if self._db is None:
-            self._db = await Database(lambda: schema.connect(self._path), iter_chunk_size=64)
+            # Opened here, because aiosqlite leaves its thread behind when opening fails.
+            connection = self._connect()
+            self._db = Database(lambda: connection, iter_chunk_size=64)
+            await asyncio.shield(self._db)
         return self._db
+
+    def _connect(self) -> sqlite3.Connection:
+        try:
+            return schema.connect(self._path)
+        except sqlite3.Error as error:
+            if not schema.is_full_disk(error):
+                raise
+        self._committer.budget.give_up_reserve()  # even opening takes room
+        return schema.connect(self._path)
 
     async def _disconnect(self) -> None:
         db, self._db = self._db, None

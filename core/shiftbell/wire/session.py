@@ -40,7 +40,7 @@ class Message(Struct, frozen=True, tag=True, omit_defaults=True):
 
 
 class Health(Message, frozen=True):
-    """Sent when `problem` changes or the clock steps, and now and then as the disk fills."""
+    """Sent when `problem` changes or the clock steps, and now and then besides."""
 
     time: Time
     backlog: Count = 0
