@@ -42,7 +42,7 @@ def test_cannectors_example_takes_its_name_from_its_file(schedules_in):
           endpoint: http://127.0.0.1/api/orders
           dataField: orders
         """
-    [schedule] = schedules_in(text, "My orders.yaml")
+    [schedule] = schedules_in(text, "My örders.yaml")
     assert (schedule.name, schedule.cron) == ("default/My-orders", "*/15 * * * *")
     assert schedule.overlap == "skip"
 

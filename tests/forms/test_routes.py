@@ -89,6 +89,7 @@ def test_the_start_of_a_route_becomes_its_trigger(schedules_in, start, expected)
         ("- beans: []", "'beans' is not supported"),
         ("- just text", "Each item is"),
         (direct("a", "log: x") * 2, "Two routes start from direct:a"),
+        (INTEGRATION, "has no routes"),
         ("greeting: hello", "This is not a document"),
     ],
     ids=lambda value: value[-30:],

@@ -18,9 +18,9 @@ def translate(source: Source) -> list[Schedule]:
 
         return route_schedules(source)
     if "kind" in keys:
-        from shiftbell.forms.integration import read_integration
+        from shiftbell.forms.integration import check_integration
 
-        read_integration(source)  # its schedules come from the routes beside it
+        check_integration(source)  # its schedules come from the routes beside it
     elif keys & {"input", "output", "filters"}:
         from shiftbell.forms.pipelines import pipeline_schedule
 

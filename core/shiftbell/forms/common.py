@@ -1,6 +1,7 @@
 """What the translators share."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
@@ -36,7 +37,10 @@ def task_of(kind: Literal["route", "pipeline", "function"], spec: Struct) -> Tas
 
 def name_from(text: str) -> str:
     """A schedule's name from a title or a file's name, which may have spaces and the like."""
-    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip("-.")
+    letters = "".join(
+        c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c)
+    )
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", letters).strip("-.")
     checks.check_name(name or text)
     return name
 

@@ -40,6 +40,9 @@ class _Keywords(Policies, kw_only=True):
 def function_schedules(source: Source) -> list[Schedule]:
     settings = source.convert(_Settings)
     folder = Path(os.path.abspath(source.file.parent))
+    if settings.project is not None:
+        with reporting(source, ("project",)):
+            check_name(settings.project)
     if settings.defaults:
         fields = policy_fields(source, settings.defaults, ("defaults",))
         report_policy_faults(source, Schedule(name="", command="-", **fields), ("defaults",))

@@ -32,7 +32,18 @@ class Integration(NamedTuple):
     others: list[Source]  # its other lists of routes
 
 
-def read_integration(source: Source) -> Integration:
+def check_integration(source: Source) -> None:
+    _read_integration(source)
+    if source.file.is_file():
+        files = _yaml_in(source.file.parent)
+        if not any(_mentions(file, _ROUTE) for file in files):
+            source.depends_on += [source.file.parent, *files]
+            source.complain(
+                (), "This integration has no routes. Put a YAML file of them beside it."
+            )
+
+
+def _read_integration(source: Source) -> Integration:
     document = source.convert(IntegrationDocument)
     name = full_name(source, document.metadata)
     policies = policy_fields(source, document.spec or IntegrationPolicies(), ("spec",))
@@ -62,7 +73,7 @@ def integration_of(routes: Source) -> Integration:
     if len(found) > 1:
         places = " and ".join(f"{source.file}:{source.line}" for source in found[:2])
         raise InvalidError(f"These routes have two integrations, {places}. Give each a folder.")
-    integration = read_integration(found[0])
+    integration = _read_integration(found[0])
     if found[0].problems:
         raise InvalidError(f"The integration of these routes is not valid: {found[0].problems[0]}")
     return integration._replace(others=others)
