@@ -12,9 +12,11 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing
 from datetime import datetime
 from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from shiftbell.api.seeing import Events, Logs
 from shiftbell.records import Chunk, Piece, Record, pack
@@ -26,6 +28,7 @@ from shiftbell_hub.hub import HubOptions
 from shiftbell_hub.server import serving
 from shiftbell_hub.tables.agents import agents, holdings
 from shiftbell_hubclient import HubClient
+from tests.support.site import Site
 
 ENV = "production"
 GOAL_MS = 50
@@ -33,7 +36,7 @@ BATCH = 5000
 LINES_PER_RUN = 10
 SPAN = 7 * DAY
 BUSY = "plant/job-0"  # has a tenth of all runs, and one of 1,000,000 lines
-WORDS = "copied checked pallet sensor batch order line press oven valve ok retry".split()  # noqa: SIM905
+WORDS = ["copied", "checked", "pallet", "sensor", "batch", "order", "press", "oven", "valve", "ok"]
 
 
 def make_runs(rng, sizes, now):
@@ -100,29 +103,9 @@ async def fill(folder, sizes, rng):
             await hub.db.write(history.add_records, ENV, agent, records)
             spent += time.perf_counter() - start
             await hub.db.write(history.add_chunks, ENV, agent, chunks)
-        long = list(long_run(sizes.records, now))
+        long = list(long_run(sizes.records, now - DAY))
         await hub.db.write(history.add_chunks, ENV, "host-0", long)
         print(f"Stored {sizes.records / spent:,.0f} records a second, durably.")
-
-
-@asynccontextmanager
-async def hub_process(folder, database):
-    options = ["--listen", "127.0.0.1:0", "--state-dir", folder]
-    options += ["--database", database] if database else []
-    hub = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "shiftbell_cli", "hub", *options),
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.STDOUT,
-    )
-    try:
-        while b"is listening" not in (line := await hub.stdout.readline()):
-            assert line, "The hub did not start."
-        url = next(word for word in line.decode().split() if word.startswith("http"))
-        async with HubClient(url.rstrip(".,"), (folder / "admin.token").read_text()) as client:
-            yield client
-    finally:
-        hub.terminate()
-        await hub.communicate()
 
 
 async def timed(ask):
@@ -155,6 +138,7 @@ async def measure(client, repeats):
         "events, newest 100": lambda: whole(Events(ENV, last=100, with_body=True)),
         "events, first 1,000 since 24h": lambda: first_batch(Events(ENV, since=ago(DAY))),
         "events, a rare family": lambda: whole(Events(ENV, "deployment", last=100)),
+        "events of a quiet schedule": lambda: whole(Events(ENV, None, "plant/job-1", last=100)),
         "events of one schedule, 1h": lambda: whole(Events(ENV, None, BUSY, since=ago(HOUR))),
         "logs of one run": lambda: whole(Logs(run_id=old.run_id)),
         "logs, last 10m": lambda: whole(Logs(BUSY, ENV, since=ago(10 * MINUTE))),
@@ -192,10 +176,10 @@ async def main():
         f"{sizes.schedules:,} schedules, {sizes.agents:,} agents."
     )
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        await fill(folder, sizes, random.Random(sizes.seed))
-        async with hub_process(folder, sizes.database) as client:
-            await measure(client, repeats=5 if sizes.quick else 15)
+        async with Site(Path(temporary)) as site:
+            await fill(site.folder / "hub", sizes, random.Random(sizes.seed))
+            await site.start_hub(*(["--database", sizes.database] if sizes.database else []))
+            await measure(site.client, repeats=5 if sizes.quick else 15)
 
 
 if __name__ == "__main__":

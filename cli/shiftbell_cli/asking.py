@@ -119,9 +119,15 @@ def write_lines(lines: Iterable[str]) -> None:
     sys.stdout.flush()
 
 
-def record_line(time: datetime, kind: str, style: str, subject: str, message: str) -> str:
+def record_line(
+    time: datetime, kind: str, style: str, subject: str, message: str, run_id: str | None
+) -> str:
     when = format_time(to_millis(time) // SECOND * SECOND)
-    what = styled(kind.ljust(len("interrupted")), style)
-    return (
-        f"{styled(when, 'dim')}  {what}  {styled(one_line(subject), 'bold')}  {one_line(message)}"
-    )
+    parts = [
+        styled(when, "dim"),
+        styled(kind.ljust(len("interrupted")), style),
+        subject and styled(one_line(subject), "bold"),
+        one_line(message),
+        run_id and styled(one_line(run_id), "dim"),
+    ]
+    return "  ".join(filter(None, parts))

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Select, select, tuple_
 
 from shiftbell.api.seeing import Logs, Run
@@ -32,6 +33,8 @@ def by_time(
 ) -> list[StoredChunk]:
     """The next page of a schedule's chunks in the order of their times."""
     place = tuple_(chunks.c.last_time, chunks.c.seq)
+    if beyond and not backwards:
+        wanted = replace(wanted, since=None)  # or SQLite may start each page from there
     # The sum keeps SQLite on the index of times, and off the primary key.
     query = _query(*_conditions(wanted), chunks.c.seq + 0 <= through)
     if beyond:
@@ -66,7 +69,7 @@ def seq_of_line(tx: Tx, run_id: str, number: int) -> int:
 
 def find_run(tx: Tx, run_id: str, env: str | None) -> Run | None:
     """A run that has left a record, or a line."""
-    newest = select(chunks.c["env", "schedule", "agent", "first_line", "lines"])
+    newest = select(*chunks.c["env", "schedule", "agent", "first_line", "lines"])
     newest = newest.where(chunks.c.run_id == run_id).order_by(chunks.c.seq.desc()).limit(1)
     last = tx.execute(newest).first()
     lines = last.first_line + last.lines if last else 0

@@ -1,9 +1,10 @@
 """Reading the event stream, in which records and other events stand in one order."""
 
 from operator import attrgetter
+from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, Table, func, select
+from sqlalchemy import Column, ColumnElement, Select, Table, func, select, tuple_
 
 from shiftbell.api.seeing import Event, Events
 from shiftbell.observing.views import millis, record_event
@@ -31,8 +32,8 @@ def _records(
     tx: Tx, env: str, wanted: Events, seqs: range, limit: int, newest: bool
 ) -> list[Event]:
     seqs = range(max(seqs.start, _first_possible(tx, env, wanted) or seqs.stop), seqs.stop)
-    query = stored.query(*_conditions(records, records.c.ended_at, env, wanted, seqs))
-    query = query.order_by(records.c.seq.desc() if newest else records.c.seq).limit(limit)
+    query = stored.query(*_conditions(records, records.c.ended_at, env, wanted))
+    query = _in_order(query, records.c.schedule, wanted.schedule, seqs, newest).limit(limit)
     return [
         record_event(seq, record, env, agent, wanted.with_body)
         for seq, _, agent, record in stored.fetch(tx, query)
@@ -40,10 +41,10 @@ def _records(
 
 
 def _others(tx: Tx, env: str, wanted: Events, seqs: range, limit: int, newest: bool) -> list[Event]:
-    query = select(events).where(*_conditions(events, events.c.time, env, wanted, seqs))
-    if wanted.family:
-        query = query.where(events.c.family == wanted.family)
-    query = query.order_by(events.c.seq.desc() if newest else events.c.seq).limit(limit)
+    query = select(events).where(*_conditions(events, events.c.time, env, wanted))
+    if wanted.schedule:
+        query = query.where(events.c.schedule == wanted.schedule)
+    query = _in_order(query, events.c.family, wanted.family, seqs, newest).limit(limit)
     return [
         Event(
             seq=row.seq,
@@ -59,12 +60,29 @@ def _others(tx: Tx, env: str, wanted: Events, seqs: range, limit: int, newest: b
     ]
 
 
+def _in_order(
+    query: Select[*tuple[Any, ...]],
+    column: Column[str],
+    value: str | None,
+    seqs: range,
+    newest: bool,
+) -> Select[*tuple[Any, ...]]:
+    """Rows among `seqs`, and with that value in the column if one is given."""
+    seq = column.table.c.seq
+    if value is None:
+        query, order = query.where(seq >= seqs.start, seq < seqs.stop), [seq]
+    else:
+        # Only the column's index can serve pairs. Given an equality, SQLite scans the primary key.
+        pair = tuple_(column, seq)
+        query = query.where(pair >= (value, seqs.start), pair < (value, seqs.stop))
+        order = [column, seq]
+    return query.order_by(*[each.desc() if newest else each for each in order])
+
+
 def _conditions(
-    table: Table, time: ColumnElement[int], env: str, wanted: Events, seqs: range
+    table: Table, time: ColumnElement[int], env: str, wanted: Events
 ) -> list[ColumnElement[bool]]:
-    conditions = [table.c.env == env, table.c.seq >= seqs.start, table.c.seq < seqs.stop]
-    if wanted.schedule:
-        conditions.append(table.c.schedule == wanted.schedule)
+    conditions = [table.c.env == env]
     if wanted.agent:
         conditions.append(table.c.agent == wanted.agent)
     if wanted.since:

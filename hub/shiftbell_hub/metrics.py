@@ -20,7 +20,7 @@ MOST_RECORDS_READ = 5000
 def measure(tx: Tx, env: str, schedule: str | None, since: Millis) -> list[ScheduleMetrics]:
     span = HOUR if since >= tx.now - KEPT_FOR[HOUR] else DAY
     start = since - since % span
-    tallies: dict[str, Tally] = defaultdict(Tally)
+    tallies: dict[str, Tally] = {}
     if span == HOUR and start < since:
         if (rest := _rest_of_hour(tx, env, schedule, since)) is None:
             since = start
@@ -29,20 +29,24 @@ def measure(tx: Tx, env: str, schedule: str | None, since: Millis) -> list[Sched
             start += HOUR
     else:
         since = max(start, (tx.now - KEPT_FOR[DAY]) // DAY * DAY)
+    # Records from a clock that was far ahead would otherwise count in every window for years.
     midnight = start + -start % DAY
     for query in (
         _rollups(env, schedule, HOUR).where(rollups.c.start.between(start, midnight - 1)),
-        _rollups(env, schedule, DAY).where(rollups.c.start >= midnight),
+        _rollups(env, schedule, DAY).where(rollups.c.start.between(midnight, tx.now + DAY)),
     ):
         for name, tally in tx.execute(query).all():
-            tallies[name].add(decode_tally(tally))
+            if name in tallies:
+                tallies[name].add(decode_tally(tally))
+            else:
+                tallies[name] = decode_tally(tally)
     if schedule:
         tallies.setdefault(schedule, Tally())
     return [_metrics(name, env, since, tally) for name, tally in sorted(tallies.items())]
 
 
 def _rollups(env: str, schedule: str | None, span: Millis) -> Select[*tuple[Any, ...]]:
-    query = select(rollups.c["schedule", "tally"]).where(
+    query = select(*rollups.c["schedule", "tally"]).where(
         rollups.c.env == env, rollups.c.span == span
     )
     return query.where(rollups.c.schedule == schedule) if schedule else query
@@ -58,7 +62,7 @@ def _rest_of_hour(tx: Tx, env: str, schedule: str | None, since: Millis) -> dict
     if sum([hour.runs for hour in hours]) > MOST_RECORDS_READ:
         return None
     seqs = min([hour.first_seq for hour in hours]), max([hour.last_seq for hour in hours])
-    within = select(records.c["schedule", "outcome", "ticks", "started_at", "ended_at"]).where(
+    within = select(*records.c["schedule", "outcome", "ticks", "started_at", "ended_at"]).where(
         records.c.env == env,
         records.c.seq.between(*seqs),
         records.c.ended_at.between(start, start + HOUR - 1),

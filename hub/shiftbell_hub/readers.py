@@ -134,7 +134,15 @@ def _unread() -> Any:
 def _described(tx: Tx, *conditions: ColumnElement[bool]) -> list[Reader]:
     found = select(readers, _unread().scalar_subquery().label("lag")).where(*conditions)
     return [
-        Reader(**row._asdict() | {"moved_at": to_datetime(row.moved_at)})
+        Reader(
+            name=row.name,
+            schedule=row.schedule,
+            env=row.env,
+            position=row.position,
+            lag=row.lag,
+            lost=row.lost,
+            moved_at=to_datetime(row.moved_at),
+        )
         for row in tx.execute(found.order_by(*readers.primary_key))
     ]
 

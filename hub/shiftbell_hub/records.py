@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Select, select
 
 from shiftbell.records import Record
 from shiftbell.times import Millis
-from shiftbell_hub.tables.history import IS_STRETCH, records
+from shiftbell_hub.tables.history import IS_STRETCH, IS_UNKNOWN, RARE_ORDER, records
 from shiftbell_hub.transaction import Tx
 
 _FIELDS = [
@@ -46,6 +46,10 @@ def of_run(tx: Tx, run_id: str, env: str | None = None) -> Stored | None:
     return next((stored for stored in found if env in (None, stored.env)), None)
 
 
+def unknown(tx: Tx, env: str, schedule: str) -> list[Stored]:
+    return fetch(tx, query(of_schedule(env, schedule), IS_UNKNOWN).order_by(*RARE_ORDER))
+
+
 def between(
     tx: Tx, env: str, schedule: str, start: Millis, end: Millis, limit: int | None = None
 ) -> list[Stored]:
@@ -53,4 +57,4 @@ def between(
     own = of_schedule(env, schedule)
     inside = query(own, records.c.through.between(start, end)).order_by(records.c.through)
     across = query(own, IS_STRETCH, records.c.through > end, records.c.scheduled_at <= end)
-    return fetch(tx, inside.limit(limit)) + fetch(tx, across.limit(limit))
+    return fetch(tx, inside.limit(limit)) + fetch(tx, across.order_by(*RARE_ORDER).limit(limit))

@@ -1,11 +1,9 @@
 """Who has each schedule of an environment right now, as `status` and `why` both need to know."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from functools import cached_property
 
 from shiftbell.api.leading import Placement
-from shiftbell.dispatching import is_queued
 from shiftbell.wire.features import FEATURES, missing_features
 from shiftbell_hub import work
 from shiftbell_hub.agents import Agent, Holding, Running, agents_in, holdings_in, runs_in
@@ -58,21 +56,10 @@ class Standing:
         return self._matching[needs]
 
     def why_unmatched(self, deployment: Deployment) -> str | None:
-        if self.matching(deployment):
-            return None
         needs = self._needs(deployment)
         if needs not in self._unmatched:
             self._unmatched[needs] = why_unmatched(deployment.schedule, self.agents.values())
         return self._unmatched[needs]
-
-    def firing(self, deployment: Deployment) -> Sequence[Agent]:
-        """The agents whose own clocks start its runs."""
-        if is_queued(deployment.schedule):
-            return ()
-        if not deployment.needs_term:
-            return self.matching(deployment)
-        leader = self.agents.get(self.placements[deployment.name].leader or "")
-        return [leader] if leader else []
 
     def holders(self, name: str) -> list[tuple[Agent, Holding]]:
         held = sorted(self.holdings.get(name, {}).items())

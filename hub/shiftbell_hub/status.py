@@ -10,6 +10,7 @@ from shiftbell.observing.status import (
     Facts,
     Finding,
     failing_elsewhere,
+    of_unusable,
     severity_rank,
     worst_first,
 )
@@ -38,7 +39,7 @@ def report(tx: Tx, env: str | None, name: str | None) -> StatusReport:
     for each in environments_with(tx, env, name) if name else environments_in(tx, env):
         survey = _Survey(Standing(tx, each, name), assessor, name)
         schedules += survey.schedules()
-        agents += survey.agents({copy.agent for row in schedules for copy in row.copies})
+        agents += survey.agents()
     if name and not schedules:
         schedules.append(assessor.assess(_undeployed(name, env, _NO_RECORDS)))
     schedules.sort(key=worst_first)
@@ -52,6 +53,7 @@ class _Survey:
     def __init__(self, standing: Standing, assessor: Assessor, name: str | None) -> None:
         self._standing, self._assessor, self._name = standing, assessor, name
         self._env = standing.env
+        self._involved: set[str] = set()
         self._most_copies = None if name else COPIES_IN_OVERVIEW
         self._summaries = load_summaries(standing.tx, self._env, [name] if name else None)
         self._contact = {n: to_datetime(a.last_contact) for n, a in standing.agents.items()}
@@ -67,12 +69,13 @@ class _Survey:
             rows.append(self._assessor.assess(_undeployed(self._name, self._env, summary)))
         return rows
 
-    def agents(self, involved: set[str]) -> list[AgentStatus]:
+    def agents(self) -> list[AgentStatus]:
+        """With one schedule, only the agents that `schedules` found to have a copy."""
         broken_files = defaultdict(list)
         for name in self._standing.holdings.keys() - self._standing.deployments.keys():
             for holding in self._standing.holdings[name].values():
                 if holding.problem and not (holding.own or holding.version):
-                    broken_files[holding.agent].append(Concern("error", holding.problem))
+                    broken_files[holding.agent].append(of_unusable(name, holding.problem))
         return [
             AgentStatus(
                 agent=name,
@@ -83,26 +86,35 @@ class _Survey:
                 concerns=[*broken_files.get(name, ()), *_of_agent(agent)],
             )
             for name, agent in self._standing.agents.items()
-            if self._name is None or name in involved
+            if self._name is None or name in self._involved
         ]
 
     def _assess(self, deployment: Deployment) -> ScheduleStatus:
         facts = self._deployed(deployment)
-        if facts.expected_since is not None and self._assessor.overdue_tick(facts) is not None:
+        status = self._assessor.assess(facts)
+        if (
+            facts.expected_since is not None
+            and status.concerns
+            and self._assessor.overdue_tick(facts)
+        ):
             # Its cron may have had another value then. That is worth a query only now.
             for change in changes(self._standing.tx, self._env, deployment.name, limit=1):
                 facts.expected_since = max(facts.expected_since, change.time)
-        return self._assessor.assess(facts)
+            return self._assessor.assess(facts)
+        return status
 
     def _deployed(self, deployment: Deployment) -> Facts:
         standing, name = self._standing, deployment.name
         placement = standing.placements[name]
-        matching, firing = standing.matching(deployment), standing.firing(deployment)
+        matching, queued = standing.matching(deployment), is_queued(deployment.schedule)
+        leader = standing.agents.get(placement.leader or "")
+        # The agents whose own clocks start its runs.
+        firing = [leader] if leader else [] if queued or placement.one_copy else matching
         summary = self._summaries.get(name, _NO_RECORDS)
         findings = [*self._of_holdings(name, firing), *self._of_versions(deployment, firing)]
         if deployment.problem:
             findings = [("blocked", "error", deployment.problem)]
-        if unmatched := standing.why_unmatched(deployment):
+        if not matching and (unmatched := standing.why_unmatched(deployment)):
             findings.append(("unplaced", "error", unmatched))
         elif placement.why_not_armed and (placement.needs_attention or self._name):
             findings.append(
@@ -110,7 +122,7 @@ class _Survey:
                 if placement.needs_attention
                 else ("ok", "note", placement.why_not_armed)
             )
-        if is_queued(deployment.schedule):
+        if queued:
             findings += self._of_queue(name)
         elif not deployment.needs_term:
             findings += failing_elsewhere(summary, [agent.name for agent in firing])
@@ -171,6 +183,7 @@ class _Survey:
 
     def _copy(self, name: str, agent: Agent, role: str) -> Copy:
         holding = self._standing.holdings[name].get(agent.name)
+        self._involved.add(agent.name)
         return Copy(
             agent=agent.name,
             role=role,

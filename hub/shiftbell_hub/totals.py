@@ -59,10 +59,10 @@ def add(
         rows.append({"env": env, "schedule": schedule, "summary": msgpack.encode(summary)})
     tx.upsert(tables.summaries, *rows)
 
-    hourly: dict[tuple[str, Millis], list[Record]] = defaultdict(list)
+    hourly: dict[tuple[str, int], list[Record]] = defaultdict(list)
     for record in records:
         hourly[record.schedule, record.ended_at // HOUR].append(record)
-    tallies = [(name, hour * HOUR, Tally.of(own)) for (name, hour), own in hourly.items()]
+    tallies = {key: Tally.of(own) for key, own in hourly.items()}
     _roll_up(tx, env, tallies, first_seq, first_seq + len(records) - 1)
 
 
@@ -70,19 +70,20 @@ def take_back(tx: Tx, env: str, unknown: Sequence[Record], summaries: dict[str, 
     """Stop counting unknown records that real ones replace. `add` then saves the summaries."""
     if not unknown:
         return
+    hourly: dict[tuple[str, int], Tally] = defaultdict(Tally)
     for record in unknown:
         summaries[record.schedule].outcomes["unknown"] -= record.ticks
-    tallies = [(r.schedule, r.ended_at, Tally({"unknown": -r.ticks})) for r in unknown]
-    _roll_up(tx, env, tallies, first_seq=0, last_seq=0)
+        hourly[record.schedule, record.ended_at // HOUR].add(Tally({"unknown": -record.ticks}))
+    _roll_up(tx, env, hourly, first_seq=1, last_seq=0)
 
 
 def _roll_up(
-    tx: Tx, env: str, tallies: list[tuple[str, Millis, Tally]], first_seq: int, last_seq: int
+    tx: Tx, env: str, hourly: dict[tuple[str, int], Tally], first_seq: int, last_seq: int
 ) -> None:
     sums: dict[tuple[str, Millis, Millis], Tally] = defaultdict(Tally)
-    for schedule, time, tally in tallies:
-        for span in KEPT_FOR:
-            sums[schedule, span, time - time % span].add(tally)
+    for (schedule, hour), tally in hourly.items():
+        sums[schedule, HOUR, hour * HOUR] = tally
+        sums[schedule, DAY, hour * HOUR // DAY * DAY].add(tally)
     wanted = {
         "env": env,
         "schedules": list({schedule for schedule, _, _ in sums}),

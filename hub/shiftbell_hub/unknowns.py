@@ -7,7 +7,6 @@ from sqlalchemy import delete
 from shiftbell.observing.summary import Summary
 from shiftbell.records import Record
 from shiftbell_hub import records as stored
-from shiftbell_hub.tables.history import IS_UNKNOWN
 from shiftbell_hub.tables.history import records as table
 from shiftbell_hub.transaction import Tx
 
@@ -26,9 +25,7 @@ def give_way(
         if not summary.outcomes.get("unknown"):
             continue
         real = [record for record in records if record.schedule == schedule]
-        for unknown in stored.fetch(
-            tx, stored.query(stored.of_schedule(env, schedule), IS_UNKNOWN)
-        ):
+        for unknown in stored.unknown(tx, env, schedule):
             if any(_replaces(record, unknown.record) for record in real):
                 tx.execute(delete(table).where(table.c.env == env, table.c.seq == unknown.seq))
                 replaced.append(unknown.record)

@@ -6,6 +6,7 @@ from sqlalchemy import select
 
 from shiftbell.api.seeing import Explanation, Why
 from shiftbell.dispatching import is_queued
+from shiftbell.ledger import LONGEST_UNRECORDED
 from shiftbell.observing.why import Evidence, Made, Underway, explain, spans
 from shiftbell.observing.words import counted, when
 from shiftbell.times import Millis, to_millis
@@ -55,7 +56,7 @@ class _Inquiry:
         elif own := [(agent, held.own) for agent, held in holders if held.own]:
             asked_about = [schedule for agent, schedule in own if agent.name == self._agent]
             evidence.schedule, evidence.every_agent = (asked_about or [own[0][1]])[0], True
-            self._add_agents(evidence, [agent for agent, _ in own])
+            self._add_agents(evidence, [agent for agent, _ in own], at)
         elif latest:
             undeployed = f"{latest[0].actor} had undeployed it at {when(latest[0].time)}"
             evidence.absence = f"{undeployed}."
@@ -75,11 +76,11 @@ class _Inquiry:
             pair = (placement.leader, placement.standby) if placement and then.needs_term else ()
             paired = [agent for agent in holders if agent.name in pair]
             absent = [agent for agent in holders if not agent.connected and agent not in paired]
-            self._add_agents(evidence, paired + absent if paired else holders)
+            self._add_agents(evidence, paired + absent if paired else holders, at)
             if not holders and not evidence.unplaced:
                 evidence.unplaced = "No agent has received the schedule yet."
 
-    def _add_agents(self, evidence: Evidence, agents: Sequence[Agent]) -> None:
+    def _add_agents(self, evidence: Evidence, agents: Sequence[Agent], at: Millis) -> None:
         heard = []
         for agent in agents:
             if self._agent not in (None, agent.name):
@@ -87,7 +88,9 @@ class _Inquiry:
             if agent.connected and agent.backlog:
                 waiting = counted(agent.backlog, "record")
                 evidence.silent[agent.name] = f"is still sending its backlog of {waiting}"
-            elif not agent.connected:
+            elif not agent.connected and (
+                agent.backlog or agent.last_contact < at + LONGEST_UNRECORDED
+            ):
                 since = when(agent.last_contact)
                 evidence.silent[agent.name] = f"has been out of touch since {since}"
             else:

@@ -95,7 +95,9 @@ async def test_reading_moves_a_reader_and_rewinding_moves_it_back(shiftbell):
 
 
 async def test_following_prints_as_lines_come_and_ends_quietly(site, past):
-    following = site.start("logs", SCHEDULE, "--follow")
+    # A test run in the background would hand down an ignored SIGINT.
+    logs = [site.program, "logs", SCHEDULE, "--follow"]
+    following = site.start("--default-signal=INT", *logs, program="env")
     await following.printed("first")
     await past.chunks(output("run-5", START, "later\n"))
     await following.printed("later")

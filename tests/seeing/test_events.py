@@ -119,7 +119,7 @@ async def test_metrics_count_exactly_from_a_time_and_count_a_failed_command(clie
         for n in range(600)
         for end in [START - n * 7 * 60_000]
     ]
-    await past.records(*made[::2])
+    await past.records(*made[::2], record(-8, ended_at=START + 9000 * DAY))  # from a bad clock
     await past.records(*made[1::2], agent="line-2")
     await past.records(record(-9, outcome="skipped", started_at=None, ticks=4, last_tick=START))
     for since in (START - 600_000, START - DAY, START - 50 * HOUR - 1234):

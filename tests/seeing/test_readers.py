@@ -1,11 +1,13 @@
 from contextlib import aclosing
 
 import pytest
+from sqlalchemy import update
 from yarl import URL
 
 from shiftbell.errors import InvalidError, NotFoundError
 from shiftbell.times import to_datetime
 from shiftbell_hub import readers, retention
+from shiftbell_hub.tables.history import usage
 from shiftbell_hub.usage import RECORD_OVERHEAD
 from shiftbell_hubclient import HubClient, seeing
 from tests.seeing.conftest import ENV, collected, output
@@ -117,7 +119,12 @@ async def test_logs_never_push_out_records(client, past, clock):
 
 async def test_other_events_have_a_limit_that_runs_do_not_count_toward(hub, client, past):
     await past.event("agent", "First.")
+    await past.event("agent", "Second.", env="production")
+    await past.event("agent", "Third.", env="production")
+    nearly_full = update(usage).where(usage.c.env == "production")
+    await hub.db.write(lambda tx: tx.execute(nearly_full.values(events=retention.MOST_EVENTS + 1)))
     await past.records(*map(record, range(500)))
     await client.set_environment(ENV, runs_bytes=400 * RECORD_SIZE)
     await retention.enforce(hub)
-    assert [e.message for e in await collected(client.events(family="agent"))] == ["First."]
+    left = await collected(client.events(family="agent"))
+    assert [event.message for event in left] == ["First.", "Third."]

@@ -1,10 +1,12 @@
 import pytest
 
+from shiftbell.errors import InvalidError
 from shiftbell.times import DAY, HOUR, MINUTE, SECOND, to_datetime
 from shiftbell_hub import retention
 from tests.seeing.conftest import ENV
 from tests.support.clock import START
 from tests.support.outboxes import SCHEDULE, record
+from tests.support.waiting import eventually
 
 TWO = START - 10 * HOUR
 
@@ -101,9 +103,32 @@ class TestWithNoRecord:
         for n in range(2, 8):
             outcome = "timed-out" if n == 3 else "succeeded"
             await past.records(tick(TWO, run_id=f"r{n}", outcome=outcome), agent=f"line-{n}")
-        await past.agent("line-1", connected=False)
+        await past.agent("line-1", connected=False, last_contact=TWO)
         _, answer = await why(TWO)
         assert "records from 6 agents: 5 succeeded and 1 timed-out" in answer
         assert "on line-3 and timed out" in answer and "no report yet from line-1" in answer
         assert (await why(TWO, agent="line-2"))[0] == "ran"
         assert (await why(TWO, agent="line-1"))[0] == "not-reported"
+
+    async def test_times_at_the_ends_of_the_calendar_get_an_answer_or_a_refusal(self, why):
+        assert (await why(0))[0] == "not-deployed"
+        assert (await why(221_876_927_999_000))[0] == "not-due"
+        for at in (-1, 253_402_300_799_000):
+            with pytest.raises(InvalidError, match="1970 to 9000"):
+                await why(at)
+
+    async def test_a_queued_tick_with_no_worker_is_waiting_here_and_in_status(
+        self, client, past, clock
+    ):
+        await past.agent("line-1", connected=False)
+        await past.deploy(every=MINUTE, cron=None, dispatch="queue", singleton=True)
+
+        def queued():
+            clock.advance(MINUTE)
+            return client.list_queue()
+
+        first, *_ = await eventually(queued)
+        [explanation] = await client.why(SCHEDULE, first.scheduled_at)
+        assert explanation.verdict == "waiting" and first.run_id in explanation.answer
+        [row] = (await client.status()).schedules
+        assert row.state == "waiting" and "waiting in the queue" in row.concerns[0].message

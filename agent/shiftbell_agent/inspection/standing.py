@@ -6,7 +6,7 @@ from functools import partial
 from itertools import batched
 
 from shiftbell.api.seeing import AgentStatus, Concern, Copy, Explanation, Status, StatusReport, Why
-from shiftbell.observing.status import Assessor, Facts, Finding, worst_first
+from shiftbell.observing.status import Assessor, Facts, Finding, of_unusable, worst_first
 from shiftbell.observing.summary import Summary
 from shiftbell.observing.views import moment
 from shiftbell.observing.why import Evidence, Made, Underway, explain, spans
@@ -23,7 +23,7 @@ def status(host: Host, request: Status, now: Millis) -> StatusReport:
         host.require(request.schedule)
     summaries = _summarise(host, request.schedule, now)
     held = {name for name, entry in host.entries.items() if entry.until is None}
-    agent = _agent(host, held, now)
+    agent = _agent(host, set(host.problems) if request.schedule else held, now)
     assessor = Assessor(now)
     schedules = [
         assessor.assess(_facts(host, name, summaries[name], agent))
@@ -32,10 +32,13 @@ def status(host: Host, request: Status, now: Millis) -> StatusReport:
     return StatusReport(to_datetime(now), sorted(schedules, key=worst_first), [agent])
 
 
-def _agent(host: Host, held: set[str], now: Millis) -> AgentStatus:
+def _agent(host: Host, covered: set[str], now: Millis) -> AgentStatus:
+    """The `covered` problems are shown elsewhere, or were not asked about."""
     contact = host.contact
     connected = host.is_running and contact is not None and contact.connected
-    concerns = [Concern("error", text) for key, text in host.problems.items() if key not in held]
+    concerns = [
+        of_unusable(*problem) for problem in host.problems.items() if problem[0] not in covered
+    ]
     if not host.is_running:
         concerns.append(Concern("warning", "No agent is running on this state folder."))
     elif contact and not connected:

@@ -77,11 +77,11 @@ def list_(
 def _as_text(event: Event, name_env: bool) -> str:
     names = [event.env if name_env else None]
     if event.outcome:  # other events name their subjects in their messages
-        names += [event.schedule, event.agent, event.run_id]
+        names += [event.schedule, event.agent]
     style = asking.outcome_style(event.outcome) if event.outcome else "cyan"
     subject = " ".join(filter(None, names))
     text = asking.record_line(
-        event.time, event.outcome or event.family, style, subject, event.message
+        event.time, event.outcome or event.family, style, subject, event.message, event.run_id
     )
     if event.body:
         text += f"\n  {asking.one_line(orjson.dumps(event.body).decode())}"

@@ -1,4 +1,6 @@
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -59,16 +61,17 @@ async def read(
     """
     wait = LONGEST_WAIT_SECONDS if follow else 0
     printed = 0
-    while limit is None or printed < limit:
-        size = min(limit - printed, MOST_PER_PAGE) if limit else 1000
-        batch = await hub.read_records(name, schedule, env, size, wait)
-        _show_batch(batch, as_json)
-        printed += len(batch.entries)
-        if (batch.entries or batch.lost) and not peek:
-            through = batch.entries[-1].seq if batch.entries else batch.position
-            await hub.acknowledge(name, schedule, env, batch.position, through, batch.lost)
-        if peek or not (follow or len(batch.entries) == size):
-            break
+    with suppress(asyncio.CancelledError):  # Ctrl-C is the usual end of --follow
+        while limit is None or printed < limit:
+            size = min(limit - printed, MOST_PER_PAGE) if limit else 1000
+            batch = await hub.read_records(name, schedule, env, size, wait)
+            _show_batch(batch, as_json)
+            printed += len(batch.entries)
+            if (batch.entries or batch.lost) and not peek:
+                through = batch.entries[-1].seq if batch.entries else batch.position
+                await hub.acknowledge(name, schedule, env, batch.position, through, batch.lost)
+            if peek or not (follow or len(batch.entries) == size):
+                break
     if not printed and not as_json:
         warn(f"{name} has read all of {schedule} in {env}.")
 
@@ -76,22 +79,32 @@ async def read(
 @command.command()
 @_one_reader
 @click.option("--count", type=_COUNT, help="How many records to pass. Default: all.")
+@json_option
 @with_hub
-async def skip(hub: HubClient, name: str, schedule: str, env: str, count: int | None) -> None:
+async def skip(
+    hub: HubClient, name: str, schedule: str, env: str, count: int | None, as_json: bool
+) -> None:
     """Move a reader forward without reading."""
-    _say_position(await hub.skip_reader(name, schedule, env, count))
+    _say_position(await hub.skip_reader(name, schedule, env, count), as_json)
 
 
 @command.command()
 @_one_reader
 @click.option("--count", type=_COUNT, help="How many records to go back. Default: all.")
 @asking.since_option
+@json_option
 @with_hub
 async def rewind(
-    hub: HubClient, name: str, schedule: str, env: str, count: int | None, since: datetime | None
+    hub: HubClient,
+    name: str,
+    schedule: str,
+    env: str,
+    count: int | None,
+    since: datetime | None,
+    as_json: bool,
 ) -> None:
     """Move a reader back, so that it reads records again."""
-    _say_position(await hub.rewind_reader(name, schedule, env, count, since))
+    _say_position(await hub.rewind_reader(name, schedule, env, count, since), as_json)
 
 
 @command.command()
@@ -136,13 +149,17 @@ def _show_batch(batch: Batch, as_json: bool) -> None:
             record.ended_at,
             record.outcome,
             asking.outcome_style(record.outcome),
-            f"{record.agent} {record.run_id}".strip(),
+            record.agent,
             record.message,
+            record.run_id,
         )
         for record in (entry.record for entry in batch.entries)
     )
 
 
-def _say_position(reader: Reader) -> None:
+def _say_position(reader: Reader, as_json: bool) -> None:
+    if as_json:
+        print_json([reader])
+        return
     left = counted(reader.lag, "record")
     say(f"{reader.name} now has {left} of {reader.schedule} to read in {reader.env}.")

@@ -176,6 +176,8 @@ def _placement(row: ScheduleStatus) -> str | None:
     by_role = {copy.role: copy.agent for copy in row.copies}
     if leader := by_role.get("leader"):
         return f"{leader}, standby {by_role['standby']}" if "standby" in by_role else leader
+    if "shared" in by_role:  # an agent's own store does not say who leads
+        return "here or elsewhere"
     if row.matching_agents > 2:
         return counted(row.matching_agents, "agent")
     return ", ".join(copy.agent for copy in row.copies)

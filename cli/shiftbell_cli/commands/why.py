@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -14,8 +14,9 @@ from shiftbell_cli.remote import env_option
 @click.option(
     "--at",
     type=asking.MOMENT,
-    default="now",
-    help="The tick, such as 2027-01-04T02:00:00Z, or 02:00 for the latest such time in UTC.",
+    default=lambda: datetime.now(UTC).replace(microsecond=0),
+    help="The tick, such as 2027-01-04T02:00:00Z, or 02:00 for the latest such time in UTC. "
+    "Default: now.",
 )
 @env_option
 @click.option("--agent", help="Ask about this agent alone.")

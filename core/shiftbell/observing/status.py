@@ -1,6 +1,7 @@
 """Is anything wrong with a schedule? A pure function of what is known about it, and the time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 from functools import cache
 from typing import Literal, get_args
 
@@ -9,7 +10,6 @@ from msgspec import Struct
 from shiftbell.api.seeing import Concern, Copy, ScheduleStatus, Severity, State
 from shiftbell.ledger import FOREVER
 from shiftbell.observing.summary import Summary
-from shiftbell.observing.tally import count_failures, count_runs
 from shiftbell.observing.views import moment
 from shiftbell.observing.words import counted, some, when
 from shiftbell.records import FAILURES
@@ -48,42 +48,36 @@ class Assessor:
 
     def __init__(self, now: Millis) -> None:
         self._now = now
-        self._next_tick: Callable[[Trigger, Millis], Millis | None] = cache(
-            lambda trigger, after: trigger.next_after(after)
-        )
-        self._latest_tick: Callable[[Trigger, Millis], Millis | None] = cache(
-            lambda trigger, through: trigger.latest_through(through)
-        )
+        self._next_tick = cache(_next_tick)
+        self._latest_tick = cache(_latest_tick)
 
     def assess(self, facts: Facts) -> ScheduleStatus:
         summary = facts.summary
         trigger = trigger_of(facts.schedule) if facts.schedule else None
-        resumes_at = max(self._now, facts.paused_until or 0)
-        next_tick = (
-            self._next_tick(trigger, resumes_at) if trigger and resumes_at < FOREVER else None
-        )
-        findings = [*facts.findings, *_of_records(facts), *self._of_ticks(facts)]
-        findings.sort(key=lambda found: (_SEVERITY_RANKS[found[1]], _STATE_RANKS[found[0]]))
-        states: list[State] = [state for state, _, _ in findings]
-        states.append("running" if facts.running else "ok")
+        state: State = "running" if facts.running else "ok"
+        concerns = []
+        if findings := [*facts.findings, *_of_records(summary), *self._of_ticks(facts)]:
+            findings.sort(key=lambda found: (_SEVERITY_RANKS[found[1]], _STATE_RANKS[found[0]]))
+            concerns = [Concern(severity, message) for _, severity, message in findings]
+            state = min(state, *[found[0] for found in findings], key=_STATE_RANKS.__getitem__)
         last = summary.last
         return ScheduleStatus(
             schedule=facts.name,
             env=facts.env,
             source=facts.source,
             version=facts.version,
-            state=min(states, key=_STATE_RANKS.__getitem__),
-            concerns=[Concern(severity, message) for _, severity, message in findings],
+            state=state,
+            concerns=concerns,
             trigger=facts.words,
-            next_tick=moment(next_tick),
+            next_tick=self._next_tick(trigger, max(self._now, facts.paused_until or 0)),
             running=list(facts.running),
             last_outcome=last.outcome if last else None,
             last_run=moment(last.ended_at if last else None),
             last_run_id=last.run_id if last else None,
             last_message=last.message if last else None,
             last_success=moment(summary.last_success),
-            runs=count_runs(summary.outcomes),
-            failures=count_failures(summary.outcomes),
+            runs=summary.runs,
+            failures=summary.failures,
             recent_outcomes=summary.recent_outcomes,
             recent_durations_ms=summary.recent_durations,
             copies=list(facts.copies),
@@ -115,6 +109,11 @@ class Assessor:
             yield "overdue", "error", f"The tick at {format_time(tick)} has no run and no record."
 
 
+def of_unusable(name: str, problem: str) -> Concern:
+    """For a file or a schedule that an agent could not load at all."""
+    return Concern("error", problem if name in problem else f"{name}: {problem}")
+
+
 def worst_first(status: ScheduleStatus) -> tuple[int, str, str]:
     """A sort key. Running is not worse than resting, so rows do not jump about."""
     rank = min(_STATE_RANKS[status.state], _STATE_RANKS["running"])
@@ -125,8 +124,15 @@ def severity_rank(concerns: Sequence[Concern]) -> int:
     return min([_SEVERITY_RANKS[concern.severity] for concern in concerns], default=3)
 
 
-def _of_records(facts: Facts) -> Iterator[Finding]:
-    summary = facts.summary
+def _next_tick(trigger: Trigger | None, after: Millis) -> datetime | None:
+    return moment(trigger.next_after(after)) if trigger and after < FOREVER else None
+
+
+def _latest_tick(trigger: Trigger, through: Millis) -> Millis | None:
+    return trigger.latest_through(through)
+
+
+def _of_records(summary: Summary) -> Iterator[Finding]:
     if (run := summary.last_run) and run.outcome in FAILURES:
         where = f" on {summary.last_run_agent}" if summary.last_run_agent else ""
         yield "failing", "error", f"Failed{where} at {when(run.ended_at)}. {run.message}"

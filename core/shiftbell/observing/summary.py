@@ -5,7 +5,7 @@ from operator import itemgetter
 
 from msgspec import Struct
 
-from shiftbell.observing.tally import NO_RUN_KNOWN, duration_of
+from shiftbell.observing.tally import NO_RUN_KNOWN, count_failures, count_runs, duration_of
 from shiftbell.records import FAILURES, Outcome, Record
 from shiftbell.times import Millis
 
@@ -13,9 +13,14 @@ RECENT = 20
 
 
 class Summary(Struct, array_like=True, gc=False):
-    """ "Last" goes by run time, so that a late backlog never hides what happened since."""
+    """What counts as last goes by run time, so that a late backlog never hides what came since.
+
+    A `place` is that time, made orderly in spite of bad clocks. New fields go last.
+    """
 
     outcomes: dict[Outcome, int] = {}  # in ticks, since the first record
+    runs: int = 0
+    failures: int = 0
     last: Record | None = None
     last_agent: str = ""
     last_run: Record | None = None
@@ -33,6 +38,7 @@ class Summary(Struct, array_like=True, gc=False):
         outcomes = self.outcomes
         for record in records:
             outcomes[record.outcome] = outcomes.get(record.outcome, 0) + record.ticks
+        self.runs, self.failures = count_runs(outcomes), count_failures(outcomes)
         floor = self.recent_places[-1] if agent == self.last_agent and self.last else 0
 
         def place(record: Record) -> Millis:

@@ -1,7 +1,8 @@
 """Counts and durations of records, in a form that adds up."""
 
-from collections import Counter
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Self
 
 from msgspec import Struct
@@ -41,18 +42,24 @@ class Tally(Struct, array_like=True, gc=False):
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> Self:
-        tally = cls()
-        outcomes, durations = tally.outcomes, tally.durations
+        outcomes: dict[Outcome, int] = {}
+        durations: dict[Millis, int] = {}
+        total = longest = 0
+        # Every record passes through this loop, so it calls nothing of ours.
         for record in records:
             outcomes[record.outcome] = outcomes.get(record.outcome, 0) + record.ticks
-        exact = Counter([r.ended_at - r.started_at for r in records if r.started_at is not None])
-        for duration, count in exact.items():
-            duration = max(0, duration)  # the clock may have stepped back during the run
-            rounded = _rounded(duration)
-            durations[rounded] = durations.get(rounded, 0) + count
-            tally.total += duration * count
-            tally.longest = max(tally.longest, duration)
-        return tally
+            if record.started_at is None:
+                continue
+            duration = record.ended_at - record.started_at
+            if duration < 0:  # the clock stepped back during the run
+                duration = 0
+            elif duration > longest:
+                longest = duration
+            total += duration
+            if (spare := duration.bit_length() - _BITS) > 0:
+                duration = (duration >> spare << spare) + (1 << spare - 1)  # its bucket's middle
+            durations[duration] = durations.get(duration, 0) + 1
+        return cls(outcomes, durations, total, longest)
 
     def add(self, other: Tally) -> None:
         add_counts(self.outcomes, other.outcomes)
@@ -69,18 +76,10 @@ class Tally(Struct, array_like=True, gc=False):
         return round(self.total / sum(self.durations.values())) if self.durations else None
 
     def percentiles(self, *percents: int) -> list[Millis | None]:
-        """By nearest rank. The percents must rise."""
-        runs = sum(self.durations.values())
-        found: list[Millis | None] = []
-        seen = 0
-        for duration in sorted(self.durations):
-            seen += self.durations[duration]
-            while len(found) < len(percents) and seen * 100 >= percents[len(found)] * runs:
-                found.append(min(duration, self.longest))
-        return found or [None] * len(percents)
-
-
-def _rounded(duration: Millis) -> Millis:
-    """The middle of the bucket that a duration falls in."""
-    spare = duration.bit_length() - _BITS
-    return duration if spare <= 0 else (duration >> spare << spare) + (1 << spare - 1)
+        """By nearest rank."""
+        if not self.durations:
+            return [None] * len(percents)
+        durations = sorted(self.durations)
+        ranks = list(accumulate(map(self.durations.__getitem__, durations)))
+        places = [bisect_left(ranks, percent * ranks[-1] / 100) for percent in percents]
+        return [min(durations[place], self.longest) for place in places]

@@ -2,23 +2,26 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from shiftbell.api.seeing import Explanation, Verdict
+from shiftbell.errors import InvalidError
 from shiftbell.observing.tally import NO_RUN_KNOWN, duration_of
 from shiftbell.observing.views import run_record
 from shiftbell.observing.words import counted, some, when
 from shiftbell.records import Record
 from shiftbell.schedule import Schedule
-from shiftbell.times import SECOND, Millis, format_time, to_datetime
+from shiftbell.times import SECOND, Millis, format_time, to_datetime, to_millis
 from shiftbell.triggers import trigger_of
-from shiftbell.units import format_duration
+from shiftbell.units import MAX_YEAR, format_duration
 from shiftbell.wording import listed
 
 _TOLD_IN_FULL = 3  # records of one tick; more are counted
 _TIME_TO_REPORT = 5 * SECOND
+_END_OF_TIME = to_millis(datetime(MAX_YEAR + 1, 1, 1, tzinfo=UTC))
 
 _ENDINGS = {
     "succeeded": "succeeded",
@@ -69,6 +72,8 @@ def spans(record: Record, time: Millis) -> bool:
 def explain(
     name: str, env: str | None, at: Millis, now: Millis, gather: Callable[[Millis], Evidence]
 ) -> Explanation:
+    if not 0 <= at < _END_OF_TIME:
+        raise InvalidError(f"Ask about a time in the years 1970 to {MAX_YEAR}.")
     evidence = gather(at)
     verdict, answer = _judge(at, now, evidence)
     if verdict == "not-due" and evidence.schedule and (trigger := trigger_of(evidence.schedule)):
@@ -149,7 +154,7 @@ def _of_no_record(
     if age <= schedule.jitter + schedule.catch_up_window + _TIME_TO_REPORT:
         return (
             "waiting",
-            f"{tick} was due {format_duration(age - age % SECOND)} ago, and has no record yet.",
+            f"{tick} has only just come due, and has no record yet.",
         )
     who = some(evidence.heard) if evidence.heard else "the hub"
     return "unknown", (

@@ -32,10 +32,11 @@ records = Table(
     Index("records_by_run", "run_id"),
     Index("records_in_order", "env", "schedule", "seq"),
     Index("records_by_tick", "env", "schedule", "through"),
-    sqlite_with_rowid=False,
 )
 
 # A partial index is used only when the query repeats its condition, with no parameter in it.
+# SQLite has no statistics to prefer one by, so such queries also ask for RARE_ORDER.
+RARE_ORDER = records.c.through, records.c.scheduled_at
 IS_STRETCH = records.c.ticks > literal_column("1")
 IS_UNKNOWN = records.c.outcome == literal_column("'unknown'")
 
@@ -44,7 +45,7 @@ for _name, _rare in (("records_of_stretches", IS_STRETCH), ("records_unknown", I
         _name,
         records.c.env,
         records.c.schedule,
-        records.c.through,
+        *RARE_ORDER,
         sqlite_where=_rare,
         postgresql_where=_rare,
     )
@@ -61,7 +62,6 @@ events = Table(
     Column("message", Text, nullable=False),
     Column("body", LargeBinary),  # JSON
     Index("events_by_family", "env", "family", "seq"),
-    sqlite_with_rowid=False,
 )
 
 chunks = Table(
@@ -114,7 +114,6 @@ rollups = Table(
     Column("not_run", BigInteger, nullable=False),
     Column("tally", LargeBinary, nullable=False),
     Index("rollups_by_schedule", "env", "schedule", "span", "start"),
-    sqlite_with_rowid=False,
 )
 
 readers = Table(
