@@ -48,11 +48,23 @@ def build_command(
     # The event loop would cut the text there without a word, and run something else.
     if "\0" in "".join([*argv, *variables, *variables.values(), schedule.working_dir or ""]):
         raise CannotStartError("an argument or a variable holds a NUL character")
-    return Command(argv, inherited | encoded(variables), schedule.working_dir, account)
+    env = inherited | encoded(variables)
+    return Command([_on_path(argv[0], env), *argv[1:]], env, schedule.working_dir, account)
 
 
 def encoded(variables: dict[str, str]) -> dict[bytes, bytes]:
     return {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
+
+
+def _on_path(program: str, env: dict[bytes, bytes]) -> str:
+    """The event loop would search too, but at the tick, and with a process for each folder."""
+    if "/" not in program:
+        for folder in os.fsdecode(env.get(b"PATH", os.defpath)).split(":"):
+            if not os.path.isabs(folder):
+                break  # that depends on the working directory
+            if os.access(file := f"{folder}/{program}", os.X_OK) and os.path.isfile(file):
+                return file
+    return program
 
 
 def _account_of(user: str) -> tuple[Account | None, dict[str, str]]:

@@ -22,6 +22,7 @@ class AgentOptions:
     token: str | None = field(default=None, repr=False)
     labels: dict[str, str] = field(default_factory=dict)
     peer_listen: tuple[str, int] | None = None
+    peer_advertise: tuple[str, int] | None = None
     slots: int | None = None
     allow_commands: tuple[str, ...] = ()
     allow_env: tuple[str, ...] = ()

@@ -132,11 +132,13 @@ async def end_group(group: int, clock: Clock) -> None:
 
 @contextmanager
 def _as_file(data: bytes | None) -> Iterator[int]:
-    """Input as a file in memory: nothing has to be fed to a command that may never read."""
+    """Input as a nameless file: nothing has to be fed to a command that may never read."""
     if data is None:
         yield subprocess.DEVNULL
         return
-    with open(os.memfd_create("stdin"), "w+b") as file:
+    import tempfile
+
+    with tempfile.TemporaryFile() as file:
         file.write(data)
         file.seek(0)
         yield file.fileno()

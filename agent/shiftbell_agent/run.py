@@ -175,6 +175,12 @@ class Run:
         return record
 
     def _build_command(self) -> Command:
+        try:
+            return self._vetted_command()
+        except (OSError, ValueError) as error:  # such as text that no process can be given
+            raise CannotStartError(str(error)) from None
+
+    def _vetted_command(self) -> Command:
         host, claim = self._host, self.claim
         if claim.source == "hub" and (refusal := host.veto.refusal(self.job.schedule, self.env)):
             raise CannotStartError(refusal)

@@ -7,9 +7,11 @@ from msgspec.structs import replace
 
 from shiftbell import program
 from shiftbell.clock import Clock
+from shiftbell.errors import InvalidError
 from shiftbell.ledger import Ledger, Permit, after_reboot
 from shiftbell.records import Cause
 from shiftbell.times import DAY, SECOND, Millis
+from shiftbell.triggers import trigger_of
 from shiftbell_agent import procfs
 from shiftbell_agent.books import ENTRIES, HOST, PROBLEMS, Books, Ending, Entry
 from shiftbell_agent.command import encoded
@@ -118,8 +120,8 @@ class Scheduler:
     ) -> None:
         """Replace all that this source gave before. A name with only a problem is held idle."""
         given = self._given_jobs
-        given[source] = {job.schedule.name: job for job in jobs}
-        self._given_problems[source] = dict(problems or {})
+        given[source], unusable = _sorted_out(jobs)
+        self._given_problems[source] = {**(problems or {}), **unusable}
         self.jobs = given["hub"] | given["host"]
         self.has_webhooks = any(job.schedule.webhook for job in self.jobs.values())
         self._runner.resume(source, given[source], self._given_problems[source])
@@ -270,3 +272,16 @@ class Scheduler:
         self._announcing = False
         for listener in self._listeners:
             listener()
+
+
+def _sorted_out(jobs: Iterable[Job]) -> tuple[dict[str, Job], dict[str, str]]:
+    """A newer hub may accept a cron or a time zone that this agent does not know."""
+    usable, problems = {}, {}
+    for job in jobs:
+        try:
+            trigger_of(job.schedule)
+        except InvalidError as error:
+            problems[job.schedule.name] = str(error)
+        else:
+            usable[job.schedule.name] = job
+    return usable, problems

@@ -54,7 +54,8 @@ async def run_once(agent: Agent, jobs: list[Job]) -> int:
     async def run_each() -> None:
         await agent.ready.wait()
         for job in jobs:
-            codes.append(exit_code_of(await agent.scheduler.run_now(job, "manual").ended))
+            record = await agent.scheduler.run_now(job, "manual").ended
+            codes.append(exit_code_of(record.outcome, record.exit_code))
         agent.stop()
 
     runs = asyncio.create_task(run_each())

@@ -36,7 +36,7 @@ class Veto(Struct, frozen=True):
             and (word := f"shiftbell:{task.kind}") not in self.commands
         ):
             return f"this host does not allow {task.kind}s (see --allow-command {word})"
-        starts = _starts_of(schedule)
+        starts = starts_of_schedule(schedule)
         directories = set(map(os.path.realpath, self.directories))
         for directory in [schedule.working_dir, *(directory for _, directory in starts)]:
             if directory and os.path.realpath(directory) not in directories:
@@ -48,7 +48,7 @@ class Veto(Struct, frozen=True):
         return None
 
 
-def _starts_of(schedule: Schedule) -> list[tuple[str, str | None]]:
+def starts_of_schedule(schedule: Schedule) -> list[tuple[str, str | None]]:
     """Each program that the schedule can start, and where."""
     base = schedule.working_dir
     if schedule.task is None:

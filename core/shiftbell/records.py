@@ -74,11 +74,11 @@ class Chunk(Struct, frozen=True, array_like=True, gc=False):
     data: bytes
 
 
-def exit_code_of(record: Record) -> int:
-    """What `run --once` exits with: the command's own code, or the shell's custom for none."""
-    if record.exit_code is not None:
-        return record.exit_code
-    return {"timed-out": 124, "not-started": 127}.get(record.outcome, 1)
+def exit_code_of(outcome: Outcome, exit_code: int | None) -> int:
+    """What `run --once` and `invoke` exit with: the command's code, or the customary one."""
+    if exit_code is not None:
+        return exit_code
+    return {"timed-out": 124, "not-started": 127}.get(outcome, 1)
 
 
 def pack(pieces: list[Piece]) -> bytes:

@@ -30,6 +30,9 @@ from shiftbell_cli.types import ADDRESS, EXISTING_FILE, EXISTING_PATH, FOLDER, P
     "--allow-dir", metavar="PATH", multiple=True, help="With that: a workingDir the hub may set."
 )
 @click.option("--peer-listen", type=ADDRESS, help="Where a standby listens for its leader.")
+@click.option(
+    "--peer-advertise", type=ADDRESS, help="Where the leader reaches it, if elsewhere (NAT)."
+)
 @click.option("--max-disk", type=SIZE, help="The most that records and logs may take.")
 @json_option
 def command(
@@ -45,6 +48,7 @@ def command(
     allow_env: tuple[str, ...],
     allow_dir: tuple[str, ...],
     peer_listen: tuple[str, int] | None,
+    peer_advertise: tuple[str, int] | None,
     max_disk: int | None,
     as_json: bool,
 ) -> None:
@@ -70,6 +74,7 @@ def command(
         token=_token(token_file) if hub else None,
         labels=dict(labels),
         peer_listen=peer_listen,
+        peer_advertise=peer_advertise,
         slots=slots,
         allow_commands=allow_command,
         allow_env=allow_env,
