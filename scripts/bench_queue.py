@@ -49,10 +49,10 @@ async def fill_queue(client, count, seed):
     await deploy(cron="0 0 0 1 1 ? 2099")
 
 
-async def queue_rate(site, count, seed):
+async def queue_rate(site, count, slots, seed):
     await fill_queue(site.client, count, seed)
     hub_cpu = cpu_seconds(site.hub)
-    workers = [await site.start_agent(name) for name in ("one", "two")]
+    workers = [await site.start_agent(name, "--slots", slots) for name in ("one", "two")]
     while await site.client.list_queue(ENV, limit=1):
         await asyncio.sleep(0.5)
     hub_cpu = cpu_seconds(site.hub) - hub_cpu
@@ -76,6 +76,7 @@ async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a tenth of the items")
     parser.add_argument("--items", type=int, default=10_000)
+    parser.add_argument("--slots", type=int, default=32, help="of each worker")
     parser.add_argument("--database", help="an empty PostgreSQL database for the hub")
     parser.add_argument("--seed", type=int, default=random.randrange(2**32))
     options = parser.parse_args()
@@ -84,7 +85,7 @@ async def main():
     async with site_with_hub(
         *(["--database", options.database] if options.database else [])
     ) as site:
-        ours = await queue_rate(site, count, options.seed)
+        ours = await queue_rate(site, count, options.slots, options.seed)
     bare = bare_rate(count)
     print(f"Bare starts: {bare:,.0f} a second\nRatio: {ours / bare:.2f}x")
 

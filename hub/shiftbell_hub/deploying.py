@@ -12,7 +12,6 @@ from shiftbell.errors import ConflictError
 from shiftbell.ledger import FOREVER
 from shiftbell.schedule import Schedule
 from shiftbell.times import Millis, format_time
-from shiftbell.variables import names_in
 from shiftbell.wording import listed
 from shiftbell_hub import deployments, queue_ticks, reactions, variables, versions, work
 from shiftbell_hub.agents import agents_in
@@ -82,8 +81,7 @@ class Editor:
         self.values = variables.in_force(self._tx, self._env)
         changed = []
         for old in list(self.deployed.values()):
-            project = variables.project_of(old.name)
-            if names.isdisjoint(f"{project}/{name}" for name in names_in(old.schedule)):
+            if names.isdisjoint(old.uses):
                 continue
             assignment = variables.assignment_of(old.schedule, self.values, old.stored.overrides)
             assignment = replace(assignment, paused_until=old.paused_until)

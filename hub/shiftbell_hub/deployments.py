@@ -21,6 +21,7 @@ from shiftbell.wire.assignments import Assignment
 from shiftbell_hub.matching import Candidate, matches, why_unmatched
 from shiftbell_hub.tables.deployments import deployment_changes, deployments, revisions
 from shiftbell_hub.transaction import Tx
+from shiftbell_hub.variables import used_by
 
 __all__ = [
     "Action",
@@ -86,6 +87,10 @@ class Deployment:
     @cached_property
     def words(self) -> str:
         return describe(self.schedule, self.resolved)
+
+    @cached_property
+    def uses(self) -> set[str]:
+        return used_by(self.schedule)
 
     @cached_property
     def _resolution(self) -> Schedule | str:

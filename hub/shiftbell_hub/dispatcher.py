@@ -6,6 +6,7 @@ the worker finds the item among those it is said to hold, and gives it back.
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
 
@@ -20,7 +21,9 @@ from shiftbell_hub.stale import Stale
 from shiftbell_hub.tables.work import cancellations
 from shiftbell_hub.transaction import Tx
 from shiftbell_hub.work import Entry
-from shiftbell_hub.work_plan import ASK_ANOTHER_AFTER, Pool, Worker, plan
+from shiftbell_hub.work_plan import ASK_ANOTHER_AFTER, Plan, Pool, Worker, plan
+
+HEAD = 32  # waiting items that are read beyond those that the workers have room for
 
 _CANCELLATIONS = select(cancellations.c.worker, cancellations.c.run_id).where(
     cancellations.c.env == bindparam("env")
@@ -34,6 +37,34 @@ class _Linked(Worker):
     sent: int = 0
     told: Work = field(default_factory=Work)
 
+    def tell(self, message: Work, now: Millis) -> None:
+        """Unless it is no news. That it holds less can wait, until it holds nothing."""
+        holds_more = not message.held.items() <= self.told.held.items()
+        holds_nothing = bool(self.told.held) and not message.held
+        cancels = not set(message.cancelled) <= set(self.told.cancelled)
+        if not (message.ask or holds_more or holds_nothing or cancels):
+            return
+        self.link.send(message)
+        self.told = Work(held=message.held, cancelled=message.cancelled)
+        self.sent += len(message.items)
+        if self.slots is not None:
+            self.slots -= len(message.items)
+        if message.ask:
+            self.asked_at = now
+
+
+class _Snapshot(NamedTuple):
+    catalog: Catalog
+    assigned: list[Entry]  # handed out, or invoked on one agent
+    waiting: list[Entry]  # the oldest of the rest
+    cancelled: dict[str, list[str]]  # by worker
+
+
+class _Matching(NamedTuple):
+    revision: str | None
+    by_schedule: dict[str, list[Worker]]
+    everyone: set[Worker]
+
 
 class Dispatcher:
     def __init__(self, hub: Hub) -> None:
@@ -42,7 +73,7 @@ class Dispatcher:
         self._assigner = hub.part(Assigner)
         self._workers: defaultdict[str, dict[str, _Linked]] = defaultdict(dict)
         self._holding: defaultdict[str, set[str]] = defaultdict(set)  # told of something
-        self._pools: dict[str, tuple[str | None, dict[str, list[Worker]]]] = {}
+        self._matchings: dict[str, _Matching] = {}
         self._to_rematch: set[str] = set()
         self._assigner.on_sent(self._rematch)
 
@@ -71,94 +102,84 @@ class Dispatcher:
     async def _dispatch(self, env: str) -> Millis | None:
         if env in self._to_rematch:
             self._to_rematch.remove(env)
-            self._pools.pop(env, None)
+            self._matchings.pop(env, None)
         # Only links that are older than the snapshot, or one could be told less than it holds.
         if not (workers := dict(self._workers[env])):
             return None
         hub = self._hub
-        deployed, entries, cancelled = await hub.db.read(_look, env)
+        # A long queue means busy workers, so its head is nearly always enough to fill them.
+        pooled = self._matchings[env].everyone if env in self._matchings else ()
+        head = HEAD + sum(max(worker.slots or 0, 0) for worker in pooled)
+        snapshot = await hub.db.read(_look, env, head)
+        planned = self._plan(env, snapshot, workers)
+        if len(snapshot.waiting) == head and planned.leaves_room(self._matchings[env].everyone):
+            snapshot = await hub.db.read(_look, env, None)
+            planned = self._plan(env, snapshot, workers)
+
+        gifts = [(workers[worker.identity].link, ids) for worker, ids in planned.give.items()]
+        given = await hub.db.write(_hand_out, gifts) if gifts else {}
+        self._tell_all(env, workers, snapshot, given, {worker.identity for worker in planned.ask})
+        # A question can go unanswered, and a pause can end, with no topic to say so.
+        return hub.clock.now() + ASK_ANOTHER_AFTER if snapshot.waiting else None
+
+    def _plan(self, env: str, snapshot: _Snapshot, workers: dict[str, _Linked]) -> Plan:
+        by_name, clock = snapshot.catalog.by_name, self._hub.clock
 
         def addressee(entry: Entry) -> Worker | None:
-            worker, deployment = (
-                workers.get(entry.worker or ""),
-                deployed.by_name.get(entry.schedule),
-            )
+            worker, deployment = workers.get(entry.worker or ""), by_name.get(entry.schedule)
             holds = worker and deployment and self._assigner.holds(worker.link, deployment)
             return worker if holds else None
 
-        waiting = {entry.schedule for entry in entries if entry.state == "waiting"}
-        pools = self._pools_for(env, waiting, deployed, workers)
-        planned = plan(entries, pools, addressee, hub.clock.monotonic())
-        gifts = [(workers[worker.identity].link, ids) for worker, ids in planned.give.items()]
-        given = await hub.db.write(_hand_out, gifts) if gifts else {}
+        pools, now = {}, clock.now()
+        if snapshot.waiting:
+            matching = self._matching(env, snapshot.catalog, workers).by_schedule
+            for name in {entry.schedule for entry in snapshot.waiting} & matching.keys():
+                if (deployment := by_name[name]).resolved and not deployment.paused(now):
+                    pools[name] = Pool(matching[name], deployment.schedule.overlap != "allow")
+        return plan(snapshot.assigned + snapshot.waiting, pools, addressee, clock.monotonic())
 
+    def _matching(self, env: str, deployed: Catalog, workers: dict[str, _Linked]) -> _Matching:
+        if (known := self._matchings.get(env)) and known.revision == deployed.revision:
+            return known
+        queued = Catalog(None, {deployment.name: deployment for deployment in deployed.queued})
+        by_schedule: dict[str, list[Worker]] = {name: [] for name in queued.by_name}
+        for worker in workers.values():
+            for deployment in queued.matching(worker.link):
+                if self._assigner.holds(worker.link, deployment):
+                    by_schedule[deployment.name].append(worker)
+        everyone = {worker for pool in by_schedule.values() for worker in pool}
+        self._matchings[env] = _Matching(deployed.revision, by_schedule, everyone)
+        return self._matchings[env]
+
+    def _tell_all(
+        self,
+        env: str,
+        workers: dict[str, _Linked],
+        snapshot: _Snapshot,
+        given: dict[str, list[Item]],
+        asked: set[str],
+    ) -> None:
         held: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        for entry in entries:
+        for entry in snapshot.assigned:
             if entry.worker and entry.state != "waiting":
                 held[entry.worker][entry.run_id] = entry.turn
-        asked = {worker.identity for worker in planned.ask}
-        concerned = self._holding[env].union(held, cancelled, given, asked)
-        self._holding[env] = {*held, *cancelled, *given}
-        for identity in concerned & workers.keys():
+        for identity, items in given.items():
+            held[identity].update((item.run_id, item.turn) for item in items)
+        holding = {*held, *snapshot.cancelled}
+        for identity in (self._holding[env] | holding | asked) & workers.keys():
+            worker, cancelled = workers[identity], snapshot.cancelled.get(identity, [])
             items = given.get(identity, [])
-            turns = held[identity] | {item.run_id: item.turn for item in items}
-            self._tell(
-                workers[identity], items, turns, cancelled.get(identity, []), identity in asked
-            )
-        # A question can go unanswered, and a pause can end, with no topic to say so.
-        return hub.clock.now() + ASK_ANOTHER_AFTER if waiting else None
-
-    def _pools_for(
-        self, env: str, names: set[str], deployed: Catalog, workers: dict[str, _Linked]
-    ) -> dict[str, Pool]:
-        if not names:
-            return {}
-        if env not in self._pools or self._pools[env][0] != deployed.revision:
-            self._pools[env] = deployed.revision, self._match(deployed, workers)
-        matching, now = self._pools[env][1], self._hub.clock.now()
-        return {
-            name: Pool(matching[name], deployment.schedule.overlap != "allow")
-            for name in names & matching.keys()
-            if (deployment := deployed.by_name[name]).resolved and not deployment.paused(now)
-        }
-
-    def _match(self, deployed: Catalog, workers: dict[str, _Linked]) -> dict[str, list[Worker]]:
-        queued = Catalog(None, {deployment.name: deployment for deployment in deployed.queued})
-        return {
-            name: [
-                workers[link.identity]
-                for link in links
-                if self._assigner.holds(link, queued.by_name[name])
-            ]
-            for name, links in queued.agents_for(w.link for w in workers.values()).items()
-        }
-
-    def _tell(
-        self,
-        worker: _Linked,
-        items: list[Item],
-        held: dict[str, int],
-        cancelled: list[str],
-        ask: bool,
-    ) -> None:
-        told = worker.told
-        is_news = not held.items() <= told.held.items() or not set(cancelled) <= set(told.cancelled)
-        if not (items or ask or is_news or (told.held and not held)):
-            return
-        worker.link.send(Work(items, worker.take_at, held, cancelled, ask))
-        worker.told = Work(held=held, cancelled=cancelled)
-        worker.sent += len(items)
-        if worker.slots is not None:
-            worker.slots -= len(items)
-        if ask:
-            worker.asked_at = self._hub.clock.monotonic()
+            message = Work(items, worker.take_at, held[identity], cancelled, identity in asked)
+            worker.tell(message, self._hub.clock.monotonic())
+        self._holding[env] = holding
 
 
-def _look(tx: Tx, env: str) -> tuple[Catalog, list[Entry], dict[str, list[str]]]:
+def _look(tx: Tx, env: str, limit: int | None) -> _Snapshot:
     cancelled = defaultdict(list)
     for identity, run_id in tx.execute(_CANCELLATIONS, {"env": env}):
         cancelled[identity].append(run_id)
-    return catalog(tx, env), work.entries(tx, env), cancelled
+    waiting = work.unassigned(tx, env, limit)
+    return _Snapshot(catalog(tx, env), work.assigned(tx, env), waiting, cancelled)
 
 
 def _hand_out(tx: Tx, gifts: list[tuple[AgentLink, list[str]]]) -> dict[str, list[Item]]:

@@ -4,7 +4,7 @@ import re
 
 from shiftbell.api.deploying import Change
 from shiftbell.errors import ConflictError, InvalidError, NotFoundError
-from shiftbell.variables import NAME, check_value, names_in
+from shiftbell.variables import NAME, check_value
 from shiftbell.wording import listed, quoted
 from shiftbell_hub import variables, versions
 from shiftbell_hub.deploying import Editor
@@ -64,19 +64,17 @@ def remove(tx: Tx, actor: str, env: str | None, name: str) -> Change:
 def pass_on(tx: Tx, editor: Editor, values: dict[str, str]) -> None:
     """Give new values to deployments. Refuse one that they, or a latest version, cannot use."""
     editor.follow_values(set(values))
-    projects = {project_of(name) for name in values}
-    assignments = [
-        variables.assignment_of(schedule, editor.values, {})
-        for project in projects
-        for schedule in versions.all_latest(tx, project)
-    ]
-    assignments += [
-        d.assignment for d in editor.deployed.values() if project_of(d.name) in projects
-    ]
-    for assignment in assignments:
-        for name in names_in(assignment.schedule):
-            value = values.get(f"{project_of(assignment.schedule.name)}/{name}")
-            if value is not None and assignment.variables.get(name, value) == value:
+    users = [(d.assignment, d.uses) for d in editor.deployed.values()]
+    for project in {project_of(name) for name in values}:
+        for schedule in versions.all_latest(tx, project):
+            deployed = editor.deployed.get(schedule.name)
+            if not (deployed and deployed.version == schedule.version):
+                assignment = variables.assignment_of(schedule, editor.values, {})
+                users.append((assignment, variables.used_by(schedule)))
+    for assignment, uses in users:
+        for full_name in values.keys() & uses:
+            name, value = full_name.partition("/")[2], values[full_name]
+            if assignment.variables.get(name, value) == value:  # nothing overrides it
                 variables.check_use(assignment, name, value)
 
 

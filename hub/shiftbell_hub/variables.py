@@ -30,6 +30,11 @@ def project_of(name: str) -> str:
     return name.partition("/")[0]
 
 
+def used_by(schedule: Schedule) -> set[str]:
+    """The variables and secrets that it names, each as `project/name`."""
+    return {f"{project_of(schedule.name)}/{name}" for name in names_in(schedule)}
+
+
 def listed(tx: Tx, env: str | None = None, project: str | None = None) -> list[Variable]:
     """With `env`, its own values and those that serve every environment."""
     query = select(variables).order_by(variables.c.name, variables.c.env)

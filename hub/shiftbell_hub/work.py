@@ -55,6 +55,8 @@ class Entry(NamedTuple):
 _ENTRIES = select(*(work.c[name] for name in Entry._fields)).order_by(work.c.id)
 _IN_ENV = _ENTRIES.where(work.c.env == bindparam("env"))
 _OF_SCHEDULE = _IN_ENV.where(work.c.schedule == bindparam("schedule"))
+_ASSIGNED = _IN_ENV.order_by(None).where(work.c.worker_name.is_not(None))
+_UNASSIGNED = _IN_ENV.where(work.c.worker_name.is_(None))
 _ADD = insert(work)
 _OPEN_AT_AGENT = (
     select(work.c.run_id)
@@ -71,6 +73,16 @@ def entries(tx: Tx, env: str, schedule: str | None = None) -> list[Entry]:
     """Oldest first."""
     rows = tx.execute(_OF_SCHEDULE if schedule else _IN_ENV, {"env": env, "schedule": schedule})
     return list(map(Entry._make, rows.all()))
+
+
+def assigned(tx: Tx, env: str) -> list[Entry]:
+    """Those that were handed out, and invoked runs, which wait for one agent."""
+    return list(map(Entry._make, tx.execute(_ASSIGNED, {"env": env}).all()))
+
+
+def unassigned(tx: Tx, env: str, limit: int | None) -> list[Entry]:
+    """Those that wait for any worker, oldest first."""
+    return list(map(Entry._make, tx.execute(_UNASSIGNED.limit(limit), {"env": env}).all()))
 
 
 def entries_where(tx: Tx, *conditions: ColumnElement[bool]) -> list[Entry]:

@@ -1,7 +1,7 @@
 """Which waiting item goes to which worker. A pure function of the queue, the workers and a time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -42,6 +42,10 @@ class Plan:
 
     def room(self, worker: Worker) -> int:
         return min(worker.slots or 0, MOST_IN_A_MESSAGE) - len(self.give.get(worker, ()))
+
+    def leaves_room(self, workers: Iterable[Worker]) -> bool:
+        """Whether any of these may be able to take more."""
+        return any(worker.slots is None or self.room(worker) > 0 for worker in workers)
 
 
 def plan(

@@ -72,6 +72,16 @@ async def test_an_item_waits_for_a_missing_value(fleet):
 
 
 @on_sqlite
+async def test_a_long_wait_for_one_kind_of_worker_holds_up_no_other(fleet):
+    backlog = {"every": SECOND, "overlap": "allow", "catch_up": "all", "dispatch": "queue"}
+    await fleet.deploy(schedule("plant/stuck", requirements={"site": "far"}, **backlog))
+    await ticks(fleet, 2, 50 * SECOND)
+    await fleet.deploy(queued(), to=[await fleet.agent(slots=1)])
+    await ticks(fleet)
+    assert await fleet.outcomes(at_least=1) == ["succeeded"]
+
+
+@on_sqlite
 async def test_every_tick_of_an_outage_a_pause_and_a_full_queue_is_accounted_for(fleet):
     await fleet.deploy(queued(every=SECOND, catch_up="all", catch_up_window=20 * MINUTE))
     await ticks(fleet, span=30 * DAY)

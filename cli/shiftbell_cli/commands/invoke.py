@@ -60,4 +60,4 @@ async def command(
         raise
     if as_json:
         print_json([record])
-    sys.exit(exit_code_of(record))
+    sys.exit(exit_code_of(record.outcome, record.exit_code))

@@ -22,7 +22,7 @@ work = Table(
     Column("worker", Text),  # an identity: who has it, or for whom an invoked run waits
     Column("worker_name", Text),
     Index("work_by_schedule", "env", "schedule"),
-    Index("work_by_worker", "env", "worker_name"),
+    Index("work_by_worker", "env", "worker_name", "id"),
 )
 
 # Each invoked run ID stays here, so that a repeated request starts nothing.
