@@ -5,11 +5,15 @@ from typing import Any
 import msgspec
 
 from shiftbell.documents import kinds
+from shiftbell.forms.integration import IntegrationDocument
 
 
 def json_schema() -> dict[str, Any]:
     schema = msgspec.json.schema(
-        kinds.ScheduleDocument | kinds.VariableDocument | kinds.DeploymentDocument
+        kinds.ScheduleDocument
+        | kinds.VariableDocument
+        | kinds.DeploymentDocument
+        | IntegrationDocument
     )
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",

@@ -1,7 +1,5 @@
 """What each kind of document holds. These types check documents and make the JSON Schema."""
 
-
-
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
