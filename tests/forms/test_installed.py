@@ -1,14 +1,17 @@
 """Each form through the installed program, against real servers."""
 
 import asyncio
+import re
 import signal
 from pathlib import Path
 
+import aiohttp
 import pytest
 
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+PATIENT = aiohttp.ClientTimeout(PATIENCE)
 
 HELLO = """
 - route:
@@ -99,12 +102,12 @@ async def test_a_scheduled_pipeline_skips_overlaps_and_finishes_its_run(site, wr
     service = site.start("run", file, "--state-dir", "state")
     await eventually(lambda: server.received)
     await service.printed("kipped")
+    assert len(server.received) == 1
     service.signal(signal.SIGTERM)
     await service.printed("Stopping")
     answered.set()
     assert await service.exited() == 0
     assert '{"id":7}' in service.output
-    assert len(server.received) == 1
 
 
 async def test_a_route_from_the_hub_obeys_the_hosts_veto(site, shiftbell, write):
@@ -123,12 +126,40 @@ async def test_a_route_from_the_hub_obeys_the_hosts_veto(site, shiftbell, write)
     allowed = ["--allow-command", "shiftbell:route", "--allow-command", "sh"]
     agent = await site.start_agent("dev", *allowed)
     env = ["--env", "devtest"]
-    await shiftbell("variable", "set", "sandbox/hello-cron", "* * * * * ?", *env)
-    await shiftbell("run", "./hello", "--no-logs", *env)
-    await agent.printed("[hello] [dev] hello again")
     await shiftbell("variable", "set", "sandbox/hello-cron", "0 0 0 1 1 ? 2099", *env)
+    await shiftbell("run", "./hello", "--no-logs", *env)
+    await shiftbell("run", "other.yaml", "--no-logs", *env)
+    await agent.printed("does not allow the command id")
 
     invoked = await shiftbell("invoke", "sandbox/hello", "--endpoint", "direct:whoami", *env)
     assert "[whoami] [dev] no task" in invoked.out
-    await shiftbell("run", "other.yaml", "--no-logs", *env)
-    await agent.printed("does not allow the command id")
+    await shiftbell("variable", "set", "sandbox/hello-cron", "* * * * * ?", *env)
+    await agent.printed("[hello] [dev] hello again")
+
+
+async def test_a_worker_runs_a_queued_function(site, shiftbell, write):
+    write(
+        "app/schedules.py",
+        """
+        from shiftbell import schedule
+
+        @schedule(cron="* * * * * ?")
+        def work():
+            print("taken from the queue")
+        """,
+    )
+    settings = write("settings.yaml", "{ apps: [app], defaults: { dispatch: queue } }")
+    await site.start_hub()
+    worker = await site.start_agent("worker")
+    await shiftbell("run", settings, "--env", "devtest", "--no-logs")
+    await worker.printed("taken from the queue")
+
+
+async def test_a_webhook_keeps_the_program_up_and_stores_what_it_is_sent(site, shiftbell, write):
+    file = write("hook.yaml", "input: { type: webhook, path: /a, listenAddress: '127.0.0.1:0' }")
+    service = site.start("run", file, "--state-dir", "state")
+    url = await eventually(lambda: re.search(r"Listening on (\S+/a)\n", service.output))
+    async with aiohttp.request("POST", url[1], json={"parts": 12}, timeout=PATIENT) as answer:
+        assert answer.status == 200
+    service.kill()
+    assert '{"parts":12}' in (await shiftbell("logs", "default/hook", "--state-dir", "state")).out
