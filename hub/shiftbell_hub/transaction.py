@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import batched, chain
 from typing import Any
 
 from sqlalchemy import Connection, CursorResult, Executable, Table
@@ -10,6 +11,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 from shiftbell.times import Millis
 
 type Values = Mapping[str, Any]
+
+ROWS_A_STATEMENT = 100
 
 
 class Tx:
@@ -39,13 +42,14 @@ class Tx:
         self, table: Table, columns: Sequence[str], rows: Sequence[tuple[Any, ...]]
     ) -> None:
         """Hand tuples straight to the driver: no defaults or types of SQLAlchemy's apply."""
-        if not rows:
-            return
-        names = ", ".join(f'"{column}"' for column in columns)
-        slots = ", ".join(f"${n + 1}" if self.on_postgresql else "?" for n in range(len(columns)))
-        self.connection.exec_driver_sql(
-            f'INSERT INTO "{table.name}" ({names}) VALUES ({slots})', list(rows)
-        )
+        whole = len(rows) - len(rows) % ROWS_A_STATEMENT
+        packed = [
+            tuple(chain(*group)) for group in batched(rows[:whole], ROWS_A_STATEMENT, strict=True)
+        ]
+        for count, values in ((ROWS_A_STATEMENT, packed), (1, list(rows[whole:]))):
+            if values:
+                sql = _insert(table.name, tuple(columns), count, self.on_postgresql)
+                self.connection.exec_driver_sql(sql, values)
 
     def notify(self, topic: str) -> None:
         """Publish the topic on every hub, once this has committed."""
@@ -59,3 +63,13 @@ def _upsert(table: Table, columns: tuple[str, ...], on_postgresql: bool) -> Exec
     if changed := {name: insert.excluded[name] for name in columns if name not in key}:
         return insert.on_conflict_do_update(index_elements=key, set_=changed)
     return insert.on_conflict_do_nothing(index_elements=key)
+
+
+@cache
+def _insert(table: str, columns: tuple[str, ...], rows: int, on_postgresql: bool) -> str:
+    slots = [f"${n + 1}" if on_postgresql else "?" for n in range(rows * len(columns))]
+    values = ", ".join(f"({', '.join(row)})" for row in batched(slots, len(columns), strict=True))
+    names = ", ".join(f'"{column}"' for column in columns)
+    # OR FAIL spares SQLite a journal for the statement; the caller's transaction undoes it anyway.
+    verb = "INSERT" if on_postgresql else "INSERT OR FAIL"
+    return f'{verb} INTO "{table}" ({names}) VALUES {values}'
