@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import shiftbell_agent.aiohttp_lean  # noqa: F401 - before anything that imports aiohttp
 from shiftbell.errors import InvalidError
 from shiftbell_agent.assignments import Assignments
 from shiftbell_agent.leadership import Leadership

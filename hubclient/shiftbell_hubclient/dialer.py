@@ -1,7 +1,9 @@
 """Opening an agent's link to a hub."""
 
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cached_property
 
 import aiohttp
 
@@ -24,7 +26,7 @@ class Dialer(Transport):
                 socket = await session.ws_connect(
                     self.url + LINK_PATH,
                     headers=self.headers,
-                    ssl=self.tls,
+                    ssl=self._trust,
                     max_msg_size=MAX_FRAME_BYTES,
                 )
             except (aiohttp.ClientError, OSError) as error:
@@ -34,6 +36,11 @@ class Dialer(Transport):
                 yield channel, (socket.get_extra_info("sockname") or [""])[0]
             finally:
                 await channel.close()
+
+    @cached_property
+    def _trust(self) -> aiohttp.Fingerprint | ssl.SSLContext | bool:
+        needs_authorities = self.tls is True and self.url.startswith("https:")
+        return ssl.create_default_context() if needs_authorities else self.tls
 
     async def _only_upgrades(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
