@@ -100,7 +100,7 @@ class Hub(Node):
             self.row = standing.hear(self.row, agent, statement, epoch, now, TIMINGS.horizon)
         granted = {}
         if ask := report.ask:
-            self.row = standing.note_busy(self.row, agent, ask.busy.get(SCHEDULE), ask.at)
+            self.row = standing.note_busy(self.row, agent, ask.busy.get(SCHEDULE), ask.at, now)
             want = ask.wants.get(SCHEDULE)
             if want and (
                 row := standing.grant(self.row, agent, want, epoch, now + TIMINGS.horizon)

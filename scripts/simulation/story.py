@@ -69,9 +69,9 @@ def _is_well(world, deployment):
         linked = agent.link and not agent.link.broken and hub.presence(agent.name) == "steady"
         if not (agent.awake and linked and agent.job == deployment and not agent.member.leaving):
             return False
-    if len(agents) > 1 and deployment.policy != "keepLeading":
-        if not (row.armed and row.term.standby and (row.hears_leader or row.term.stand_down)):
-            return False
+    paired = row.armed and row.term.standby and (row.hears_leader or row.term.stand_down)
+    if len(agents) > 1 and deployment.policy != "keepLeading" and not paired:
+        return False
     # A clock that ran ahead has left ticks behind that are not due again.
     ledgers = [ledger for agent in agents if (ledger := agent.ledger(SCHEDULE))]
     marks = [ledger.cursor for ledger in ledgers]

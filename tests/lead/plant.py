@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import NamedTuple
 
 from shiftbell.errors import UnavailableError
-from shiftbell.lead.timings import PACE_VARIABLE
 from shiftbell.schedule import Schedule
 from shiftbell.times import HOUR, SECOND, to_millis
 from tests.support.ports import reserved_port
@@ -79,7 +78,7 @@ class Plant:
     def stamps(self):
         lines = self._stamps.read_text().split("\n")[:-1]
         pairs = (line.split() for line in lines)
-        return [Stamp(to_millis(datetime.fromisoformat(time)), agent) for time, agent in pairs]
+        return [Stamp(_millis(time), agent) for time, agent in pairs]
 
     async def runs_on(self, node, after):
         """Wait for a tick later than this time to run there."""
@@ -89,16 +88,26 @@ class Plant:
         runs = Counter(stamp.tick for stamp in self.stamps)
         assert [tick for tick, count in runs.items() if count > 1] == []
 
+    def ticks_in(self, record):
+        first = _millis(record["scheduled_at"])
+        return range(first, first + record.get("ticks", 1) * SECOND, SECOND)
+
+    def lateness_of(self, record):
+        return _millis(record["started_at"]) - _millis(record["scheduled_at"])
+
     def ticks_not_run(self, after, through):
         due = range(after // SECOND * SECOND + SECOND, through + 1, SECOND)
         return sorted(set(due) - {stamp.tick for stamp in self.stamps})
 
 
+def _millis(time):
+    return to_millis(datetime.fromisoformat(time))
+
+
 @asynccontextmanager
-async def plant_in(folder, pace=1):
+async def plant_in(folder):
     folder.mkdir(exist_ok=True)
     async with Site(folder) as site, AsyncExitStack() as stack:
-        site.env[PACE_VARIABLE] = str(pace)
         await site.start_hub()
         plant = Plant(site, stack)
         try:

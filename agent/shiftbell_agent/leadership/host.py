@@ -9,6 +9,7 @@ from shiftbell.ledger import Permit, Ticks
 from shiftbell.schedule import Schedule
 from shiftbell.times import Millis
 from shiftbell.triggers import trigger_of
+from shiftbell.wire.session import sendable
 from shiftbell_agent.scheduler import Scheduler
 from shiftbell_agent.store import Store, StoreError
 
@@ -62,7 +63,7 @@ class SchedulerHost:
         for run in self._scheduler.running.values():
             schedule = run.job.schedule
             if schedule.timeout is not None and run.started_at is not None:
-                until = run.started_at + _longest_run(schedule, schedule.timeout)
+                until = sendable(run.started_at + _longest_run(schedule, schedule.timeout))
                 busy[schedule.name] = max(until, busy.get(schedule.name, until))
         return busy
 

@@ -1,6 +1,5 @@
 """Where the standby listens, and where it tells its leaders to find it."""
 
-from contextlib import suppress
 from ipaddress import ip_address
 
 from shiftbell.addresses import format_address, parse_address
@@ -8,7 +7,7 @@ from shiftbell.lead.term import AgentId
 from shiftbell_agent.leadership.port import Port
 from shiftbell_agent.options import AgentOptions
 from shiftbell_agent.printer import Printer
-from shiftbell_agent.store import Store, StoreError
+from shiftbell_agent.store import Store
 
 KIND = "leadership"
 
@@ -45,9 +44,8 @@ class Listener:
         if bound != self._last:
             self._last = bound
             self._store.put(KIND, "address", format_address(*bound).encode())
-            with suppress(StoreError):  # it stays staged
-                await self._store.commit()
-        return format_address(*bound)
+            self._store.commit_soon()
+        return format_address(*self._options.peer_advertise or bound)
 
     async def _open(self, host: str, numbers: list[int]) -> None:
         for number in numbers:

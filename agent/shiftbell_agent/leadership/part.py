@@ -42,12 +42,11 @@ class Leadership:
 
     async def start(self) -> None:
         agent = self._agent
-        kept = await agent.store.load(KIND)
-        last_address = kept.get("address")
+        last_address = (await agent.store.load(KIND)).get("address")
         self._listener = Listener(
             self._port, agent.options, agent.store, agent.printer, last_address
         )
-        await self._join(kept.get("env", b"").decode())
+        await self._join(self._link.env or "")
         self._link.on_connect(self._connected)
         self._link.on_disconnect(self._disconnected)
         self._link.on(Postings, self._told)
@@ -114,7 +113,6 @@ class Leadership:
     async def _connected(self) -> None:
         if (env := self._link.env or "") != self._host.env:
             self.member.resign()
-            self._agent.store.put(KIND, "env", env.encode())
             await self._host.keep_promises()
             await self._join(env)
         self.member.connected()

@@ -87,10 +87,12 @@ def close(seat: Seat) -> Seat:
 
 
 def sealed(seat: Seat, schedule: str, last_ask: Ask | None) -> Sealed:
+    """Rule 9. A span, unlike a time, means the same by a wrong clock as by a right one."""
     if last_ask is None:
         return Sealed(schedule, seat.term.number, seat.granted, None, None)
-    busy_until = last_ask.busy.get(schedule)
-    return Sealed(schedule, seat.term.number, seat.granted, busy_until, last_ask.at)
+    until = last_ask.busy.get(schedule)
+    busy_for = None if until is None else max(0, until - last_ask.at)
+    return Sealed(schedule, seat.term.number, seat.granted, busy_for, last_ask.at)
 
 
 def released(seat: Seat, schedule: str, ledger: Ledger | None) -> Released:

@@ -88,8 +88,9 @@ def hear(
             claimed = term.taken.including(statement.claims, now + horizon)
             return replace(row, spent=claimed.through(statement.through))
         case wire.Sealed() if agent == term.standby and row.spent is not None:
-            fresher = statement.busy_at is not None and statement.busy_at >= row.busy_at
-            busy_until = statement.busy_until if fresher else row.busy_until
+            busy_until = row.busy_until
+            if statement.busy_at is not None and statement.busy_at >= row.busy_at:
+                busy_until = now + statement.busy_for if statement.busy_for else None
             return depose(row, agent, row.spent.through(statement.granted), "silent", busy_until)
         case wire.Released(claims=claims, settled=settled) if agent == term.leader:
             taken = term.taken.including(claims, now + horizon)
@@ -111,11 +112,13 @@ def grant(
     return replace(row, spent=row.spent.through(through))
 
 
-def note_busy(row: Standing, agent: AgentId, until: Millis | None, at: Millis) -> Standing:
-    """Rule 9."""
-    if agent != row.term.leader or until == row.busy_until:
+def note_busy(
+    row: Standing, agent: AgentId, until: Millis | None, at: Millis, now: Millis
+) -> Standing:
+    """Rule 9. `until` and `at` are by the leader's clock, and `now` is by the hub's."""
+    if agent != row.term.leader or (until is None and row.busy_until is None):
         return row
-    return replace(row, busy_until=until, busy_at=at)
+    return replace(row, busy_until=None if until is None else now + until - at, busy_at=at)
 
 
 def force(row: Standing, agent: AgentId, epoch: int, now: Millis, horizon: Millis) -> Standing:
@@ -123,6 +126,7 @@ def force(row: Standing, agent: AgentId, epoch: int, now: Millis, horizon: Milli
     after = (row.spent or row.term.taken).after
     if after is None or not now < after <= now + horizon:
         after = now
+    row = replace(row, term=replace(row.term, busy_until=None))
     return depose(confirmed(row, epoch), agent, Taken(after), "forced")
 
 

@@ -6,9 +6,11 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from shiftbell.times import Millis
-from shiftbell.wire.session import Time, Word
+from shiftbell.wire.session import Word
 
 type AgentId = Word
+# With jitter, a clock that starts in 1970 has ticks from just before then.
+type Time = Annotated[int, Meta(ge=-(2**40), le=2**48)]
 type Span = tuple[Time, Time]  # the first tick and the last
 type Number = Annotated[int, Meta(ge=0, le=2**62)]
 

@@ -22,7 +22,7 @@ class Timings(Struct, frozen=True, kw_only=True):
     silence: Millis = 8 * SECOND  # a leader is replaced
     absence: Millis = 30 * SECOND  # a standby is replaced
     regroup: Millis = MINUTE  # for agents to find a hub again after theirs was away
-    handover: Millis = 5 * SECOND  # a stopping leader waits this long for its heir
+    handover: Millis = 10 * SECOND  # a stopping leader waits this long for its heir
 
     @property
     def stall(self) -> Millis:

@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from shiftbell.lead.term import Number, Span, Term
-from shiftbell.wire.session import Message, Time, Word
+from shiftbell.lead.term import Number, Span, Term, Time
+from shiftbell.wire.session import Message, Word
 
 type Ticks = dict[Word, tuple[Number, Time]]  # schedule to term number and highest tick
 type Handover = Literal["none", "no-heir", "asking-heir", "release"]
@@ -64,7 +64,7 @@ class Sealed(_Statement, frozen=True, tag=4):
     """Rule 6. The standby grants no more."""
 
     granted: Time | None
-    busy_until: Time | None
+    busy_for: Time | None  # how much longer a run of the leader's may last
     busy_at: Time | None  # when the leader said so, by its own clock
 
 

@@ -3,10 +3,12 @@
 import asyncio
 from contextlib import suppress
 
+from aiohttp import web
+
 from shiftbell.api.leading import Copy, GetFleet, GetPlacements, Placement, Promote, Promoted
 from shiftbell.errors import ConflictError
 from shiftbell.wire.lead import Report
-from shiftbell_hub.endpoints import background, serves
+from shiftbell_hub.endpoints import background, mounts, serves
 from shiftbell_hub.environments import environment_names
 from shiftbell_hub.gateway import AgentLink, on_close, on_message
 from shiftbell_hub.hub import Hub
@@ -17,6 +19,12 @@ from shiftbell_hub.tokens import Caller
 from shiftbell_hub.transaction import Tx
 
 PROMOTION_WAIT_SECONDS = 15
+
+
+@mounts
+def start_directing(hub: Hub, app: web.Application) -> None:
+    """Made at once, so that bad timings stop the hub from starting."""
+    hub.part(Director)
 
 
 @on_message(Report)

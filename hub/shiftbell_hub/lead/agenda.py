@@ -26,6 +26,7 @@ class Letter(NamedTuple):
 @dataclass
 class Agenda:
     letters: list[Letter] = field(default_factory=list)
+    asks: dict[AgentId, Letter] = field(default_factory=dict)  # a newer one covers an older
     presences: dict[AgentId, Presence] = field(default_factory=dict)
     redeployed: set[str] = field(default_factory=set)  # environments
     regrouped: set[str] = field(default_factory=set)  # environments whose agents came or went
@@ -36,6 +37,7 @@ class Agenda:
 
     def put_back(self, older: Agenda) -> None:
         self.letters[:0] = older.letters
+        self.asks = older.asks | self.asks
         self.presences = older.presences | self.presences
         self.redeployed |= older.redeployed
         self.regrouped |= older.regrouped
@@ -74,7 +76,7 @@ def work_through(
     # A hub that died may have deployed something and not placed it.
     envs = environment_names(tx) if agenda.hubs_changed else agenda.redeployed
     seen = {env: _unsettle_redeployed(desks[env], catalogs.get(env)) for env in envs}
-    answers = _read(desks, agenda.letters, timings)
+    answers = _read(desks, [*agenda.letters, *agenda.asks.values()], timings)
     if desks.epoch:
         for env in agenda.regrouped | {link.env for link in arrivals.values()}:
             if standings.in_doubt(tx, env, desks.epoch, limit=1) and desks[env].all_confirmed:
@@ -130,7 +132,7 @@ def _read(desks: _Desks, letters: list[Letter], timings: Timings) -> list[tuple[
         if (ask := report.ask) is None:
             continue
         for name, until in busy.items():
-            desk[name] = rules.note_busy(desk[name], agent, until, ask.at)
+            desk[name] = rules.note_busy(desk[name], agent, until, ask.at, now)
         granted: Ticks = {}
         for name, want in ask.wants.items():
             if row := rules.grant(desk[name], agent, want, epoch, now + timings.horizon):

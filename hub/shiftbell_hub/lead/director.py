@@ -42,16 +42,19 @@ class Director:
         elif self._links.get(agent) is not link:
             return
         self._watch.hear(agent, report, uptime)
-        busy = self._busy_news(agent, report)
-        # A slow store must not make the hub look deaf. The leader asks again next round.
+        letter = Letter(link, report, self._busy_news(agent, report))
+        queued = True
+        if report.hello or report.statements or letter.busy:
+            self._agenda.letters.append(letter)
+        elif report.ask and report.ask.wants:
+            self._agenda.asks[agent] = letter
+        else:
+            queued = False
+        # A slow store must not make the leader think that the hub cannot hear it.
         stuck = uptime - (self._writing_since or uptime) > self.timings.round
-        wants = bool(report.ask and report.ask.wants) and not stuck
-        writes = report.hello or report.statements or busy or wants
-        if writes:
-            self._agenda.letters.append(Letter(link, report, busy))
-        if report.ask and (stuck or not writes):
+        if report.ask and (stuck or not queued):
             link.send(_NOTHING)
-        if writes or self._watch.has_changes:
+        if queued or self._watch.has_changes:
             self._woken.set()
 
     def lose(self, link: AgentLink) -> None:
@@ -90,6 +93,7 @@ class Director:
                 for letter in agenda.letters:
                     letter.link.end(UnavailableError("The hub failed; its log says why."))
                 agenda.letters.clear()
+                agenda.asks.clear()
             self._agenda.put_back(agenda)
             raise
         self._writing_since = None
