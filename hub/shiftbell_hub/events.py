@@ -97,11 +97,14 @@ def _first_possible(tx: Tx, env: str, wanted: Events) -> int | None:
     since = millis(wanted.since)
     if since is None or since < tx.now - KEPT_FOR[DAY]:
         return 1
-    span = HOUR if since > tx.now - 2 * DAY else DAY
-    query = select(func.min(rollups.c.first_seq)).where(
-        rollups.c.env == env, rollups.c.span == span, rollups.c.start > since - span
-    )
+    midnight = since + -since % DAY
+    before_midnight = HOUR if since >= tx.now - KEPT_FOR[HOUR] else DAY
+    own = select(func.min(rollups.c.first_seq)).where(rollups.c.env == env)
     if wanted.schedule:
-        query = query.where(rollups.c.schedule == wanted.schedule)
-    first: int | None = tx.scalar(query)
-    return first
+        own = own.where(rollups.c.schedule == wanted.schedule)
+    first_day = rollups.c.start.between(since - since % before_midnight, midnight - 1)
+    firsts = [
+        tx.scalar(own.where(rollups.c.span == before_midnight, first_day)),
+        tx.scalar(own.where(rollups.c.span == DAY, rollups.c.start >= midnight)),
+    ]
+    return min(filter(None, firsts), default=None)

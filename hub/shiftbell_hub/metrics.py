@@ -97,5 +97,5 @@ def _metrics(schedule: str, env: str, since: Millis, tally: Tally) -> ScheduleMe
         p90_ms=p90,
         p95_ms=p95,
         p99_ms=p99,
-        max_ms=tally.longest if tally.durations else None,
+        max_ms=tally.longest if tally.timed else None,
     )
