@@ -32,7 +32,7 @@ def build(output: Path, *, quick: bool = False) -> str:
         bundle, launcher = Path(scratch, "bundle"), Path(scratch, "launcher")
         modules.lay_out(bundle)
         native.lay_out(bundle)
-        archive = compress(pack(bundle), level=3 if quick else 19)
+        archive = compress(pack(bundle), level=9 if quick else 19)
         compile_launcher(launcher, archive)
 
         output.parent.mkdir(parents=True, exist_ok=True)

@@ -2,10 +2,12 @@
 
 import os
 import socket
-from contextlib import suppress
 from pathlib import Path
 
 from shiftbell.times import Millis
+
+# For the two messages that are never repeated. The others are dropped if the manager is busy.
+_PATIENCE_SECONDS = 30
 
 
 class Notifier:
@@ -19,27 +21,31 @@ class Notifier:
         """How often to call `watchdog`, or None when systemd is not watching."""
 
     def ready(self) -> None:
-        self._send("READY=1")
+        self._send("READY=1", _PATIENCE_SECONDS)
 
     def status(self, text: str) -> None:
         """Set the line that `systemctl status` shows."""
         line = " ".join(text.split())  # a line break would begin another message
-        if line != self._status:
+        if line != self._status and self._send(f"STATUS={line}"):
             self._status = line
-            self._send(f"STATUS={line}")
 
     def watchdog(self) -> None:
         self._send("WATCHDOG=1")
 
     def stopping(self) -> None:
-        self._send("STOPPING=1")
+        self._send("STOPPING=1", _PATIENCE_SECONDS)
 
-    def _send(self, message: str) -> None:
+    def _send(self, message: str, patience: float = 0) -> bool:
         if not self._address:
-            return
-        # A manager that is busy or restarting must neither stall nor end the service.
-        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-            channel.sendto(message.encode(errors="replace"), socket.MSG_DONTWAIT, self._address)
+            return False
+        try:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+                channel.settimeout(patience)
+                channel.connect(self._address)
+                channel.send(message.encode(errors="replace"))
+        except OSError:
+            return False  # a manager that is restarting must not end the service
+        return True
 
 
 def _watchdog_period() -> Millis | None:

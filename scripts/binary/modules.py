@@ -21,7 +21,6 @@ OUR_PACKAGES = ["shiftbell", "shiftbell_hubclient", "shiftbell_agent", "shiftbel
 HUB_ONLY = {
     "alembic",
     "apprise",
-    "asyncpg",
     "cryptography",
     "jinja2",
     "prometheus-client",

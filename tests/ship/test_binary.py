@@ -1,5 +1,6 @@
 """The single file, built afresh and run as a technician would."""
 
+import ast
 import asyncio
 import fcntl
 import os
@@ -100,7 +101,22 @@ async def test_routes_and_pipelines_run_from_it(shiftbell, example, words):
 async def test_functions_run_on_the_hosts_python(shiftbell, tmp_path):
     shutil.copytree(REPOSITORY / "examples/function", tmp_path / "function")
     path = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}"}
-    await shiftbell("validate", "function", env=path)
+    assert "The load" in (await shiftbell("run", "function", "--once", env=path)).out
+
+
+def test_it_holds_every_library_that_the_agent_side_imports_however_lazily(binary):
+    [bundle] = binary.with_name("cache").glob("shiftbell-bundle-*")
+    imported = set()
+    for source in bundle.glob("*/*/site-packages/shiftbell*/**/*.py"):
+        for node in ast.walk(ast.parse(source.read_text())):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                imported.add(node.module)
+    names = [name for name in imported if not name.startswith("shiftbell")]
+    assert "asyncpg" in names
+    importing = f"import {', '.join(names)}"
+    subprocess.run([bundle / "bin/shiftbell", "-IBc", importing], check=True)
 
 
 async def test_first_starts_unpack_once_and_clear_away_versions_not_in_use(site, tmp_path):

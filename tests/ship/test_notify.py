@@ -29,8 +29,7 @@ class Manager:
 
     @property
     def variables(self):
-        # Slow enough that the socket's short queue outlasts a stall of this process.
-        return {"NOTIFY_SOCKET": self.address, "WATCHDOG_USEC": "6000000"}
+        return {"NOTIFY_SOCKET": self.address, "WATCHDOG_USEC": "600000"}
 
     async def heard(self, message, times=1):
         await eventually(lambda: self.messages.count(message) >= times)
@@ -73,8 +72,9 @@ async def test_the_hub_reports_its_life_and_survives_a_reload(site, manager):
     await manager.heard("READY=1")
     hub.signal(signal.SIGHUP)
     await manager.heard("WATCHDOG=1", times=2)
-    assert await hub.stop() == 0
-    assert "STOPPING=1" in manager.messages
+    hub.signal(signal.SIGTERM)
+    await manager.heard("STOPPING=1")
+    assert await hub.exited() == 0
     assert any(message.startswith("STATUS=Listening") for message in manager.messages)
 
 
@@ -98,9 +98,10 @@ async def test_the_agent_is_ready_with_no_hub_and_writes_for_the_journal(site, m
     agent.signal(signal.SIGHUP)
     await manager.heard("WATCHDOG=1", times=2)
     await agent.printed("The command exited with 3")
-    assert await agent.stop() == 0
+    agent.signal(signal.SIGTERM)
+    await manager.heard("STOPPING=1")
+    assert await agent.exited() == 0
 
-    assert "STOPPING=1" in manager.messages
     assert any(message.startswith("STATUS=") for message in manager.messages)
     lines = agent.output.splitlines()
     assert all(line[0] + line[2] == "<>" and not line[3].isdigit() for line in lines), lines

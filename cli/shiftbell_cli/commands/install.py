@@ -58,7 +58,9 @@ def agent(
     steps = list(installation(service, options))
     # A plain upgrade asks nothing of the hub.
     if "--hub" in options and (
-        given.keys() & {"--hub", "--name"} or token_file or enrol_again
+        given.keys() & {"--hub", "--name"}
+        or token_file
+        or enrol_again
         or not service.credential.exists()
     ):
         steps[:0] = enrolment(service, options["--hub"][0], name, token_file, again=enrol_again)

@@ -1,0 +1,1 @@
+"""The checks of `shiftbell doctor`. They change nothing and start no command."""
