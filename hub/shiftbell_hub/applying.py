@@ -55,6 +55,7 @@ class Application:
         request = self._request
         stored = [self._store(schedule) for schedule in request.schedules]
         changes = stored + self._prune()
+        self._audit([change for change in changes if change.kind == "schedule"])
         reactions.refuse_cycles(
             self._applied, lambda name: self._applied.get(name) or versions.latest(self._tx, name)
         )
@@ -69,7 +70,6 @@ class Application:
             self._pass_on(env, new)
             self._editor(env).save()
         self._note_undeployed(stored)
-        self._audit([change for change in changes if change.kind == "schedule"])
         return changes
 
     def _store(self, schedule: Schedule) -> Change:

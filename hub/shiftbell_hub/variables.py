@@ -12,7 +12,7 @@ from shiftbell.api.deploying import Variable
 from shiftbell.dispatching import names_in_trigger, resolve_assignment
 from shiftbell.schedule import Schedule
 from shiftbell.times import to_datetime
-from shiftbell.variables import VariableError, names_in
+from shiftbell.variables import MAX_FILLED_LENGTH, VariableError, names_in
 from shiftbell.wire.assignments import Assignment
 from shiftbell_hub.tables.deployments import variables
 from shiftbell_hub.transaction import Tx
@@ -88,15 +88,21 @@ def assignment_of(
     schedule: Schedule, values: dict[str, Value], overrides: dict[str, str]
 ) -> Assignment:
     """The schedule with the values that it names, and no others."""
-    plain, secrets = {}, {}
+    plain, secrets, size = {}, {}, 0
     for name in sorted(names_in(schedule)):
         if name in overrides:
             plain[name] = overrides[name]
         elif value := values.get(f"{project_of(schedule.name)}/{name}"):
             if value.text is None:
                 secrets[name] = value.stamp
+                size += len(value.sealed or "")
             else:
                 plain[name] = value.text
+    # Past this it could not be sent, and would hold up the agent's other schedules.
+    if size + sum(map(len, plain.values())) > MAX_FILLED_LENGTH:
+        raise VariableError(
+            f"The values of {schedule.name} would add up to over {MAX_FILLED_LENGTH:,} characters."
+        )
     return Assignment(schedule, plain, secrets)
 
 

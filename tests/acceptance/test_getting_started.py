@@ -30,6 +30,8 @@ async def test_the_how_to_leads_from_an_empty_hub_to_a_run(site, tmp_path):
                 await site.run(*words, stdin=(tmp_path / file).read_text())
             case [*words, ">", file]:
                 (tmp_path / file).write_text((await site.run(*words)).out)
+            case ["status"]:  # its exit code may tell of a tick that a busy machine missed
+                printed["status"] = (await site.run("status", code=None)).out
             case words:
                 printed[words[0]] = (await site.run(*words)).out
 

@@ -157,6 +157,10 @@ async def test_a_value_that_a_schedule_cannot_use_is_refused_when_it_is_set(clie
         assert "hunter2" not in str(refusal.value)
     with pytest.raises(InvalidError, match="not valid"):
         await client.apply(variables=[VariableSpec("plant/when", "soon")])
+    many = [VariableSpec(f"plant/v{n}", "x" * 60_000) for n in range(20)]
+    greedy = schedule(env={f"V{n}": f"{{{{v{n}}}}}" for n in range(20)})
+    with pytest.raises(InvalidError, match="add up"):
+        await client.apply([greedy], many, deploy_to=ENV)
     assert await client.variables() == []
 
 
