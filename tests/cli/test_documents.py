@@ -43,6 +43,7 @@ async def test_next_shows_a_cron_in_words_whatever_the_hosts_zone(shiftbell):
     assert "2027-01-04T15:00:00Z  Tue 2027-01-05 00:00:00 JST" in result.out
     assert "never fires" in (await shiftbell("next", "0 0 30 2 *")).out
     assert "0-23" in (await shiftbell("next", "0 24 * * *", code=2)).err
+    assert "in quotes" in (await shiftbell("next", "0", "2", "a.yaml", code=2)).err
 
 
 @pytest.mark.parametrize("args", [("validate", ROOT / "examples/backup.yaml"), ("next", "@daily")])

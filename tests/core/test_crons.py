@@ -1,6 +1,8 @@
 import calendar
+import json
 import random
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -12,6 +14,7 @@ from shiftbell.errors import InvalidError
 from shiftbell.times import DAY, SECOND, to_millis
 
 START = datetime(2027, 1, 1, tzinfo=UTC)  # a Friday
+VECTORS = Path(__file__).parents[3] / "shared/cron/vectors.jsonl"
 
 
 def upcoming(text, count=3, after=START):
@@ -31,6 +34,10 @@ def upcoming(text, count=3, after=START):
         ("0 0 * * sat-sun", "2027-01-02, 2027-01-03, 2027-01-09"),
         ("0 0 * * 1/2", "2027-01-04, 2027-01-06, 2027-01-08"),
         ("0 0 5 * MON", "2027-01-04, 2027-01-05, 2027-01-11"),
+        ("0 0 13 * +FRI", "2027-08-13, 2028-10-13, 2029-04-13"),
+        ("0 0 29 2 +MON", "2044-02-29, 2072-02-29, 2112-02-29"),
+        ("0 0 1-31 * +MON", "2027-01-04, 2027-01-11, 2027-01-18"),
+        ("0 0 5 * +0-6", "2027-01-05, 2027-02-05, 2027-03-05"),
         ("0 0 */1 * MON", "2027-01-04, 2027-01-11, 2027-01-18"),
         ("0 0 1-31 * MON", "2027-01-02, 2027-01-03, 2027-01-04"),
         ("0 0 0 * * MON-FRI", "2027-01-04, 2027-01-05, 2027-01-06"),
@@ -60,6 +67,8 @@ def test_a_cron_fires_when_its_dialect_says(text, expected):
         ("0 0 0 ? * 0", "weekday field cannot be '0'. It takes 1-7 or SUN-SAT"),
         ("0 0 0 * FOO ?", "month field cannot be 'FOO'. It takes 1-12 or JAN-DEC"),
         ("0 0 9 * * 1", "'0 0 9 ? * MON' for Spring's meaning, or '0 0 9 ? * SUN' for Quartz's"),
+        ("0 0 9 * * 0", "'0 0 9 ? * SUN' for Spring's meaning; Quartz has no weekday 0"),
+        ("0 0 1 * +", "weekday field"),
         ("0 0 9 1 * MON", "only one of them"),
         ("0 0 9 ? * ?", "cannot both be"),
         ("0 0 0/24 * * ?", "a step is at most 23"),
@@ -111,6 +120,23 @@ def test_a_bad_cron_is_refused_with_the_cause(text, message):
 )
 def test_words_say_what_the_times_are(text, words):
     assert Cron(text).words == words
+
+
+@pytest.mark.skipif(not VECTORS.exists(), reason="The vectors are kept beside the repository.")
+def test_every_time_that_quartz_and_robfig_computed_is_matched():
+    def outcome_of(case):
+        try:
+            cron = Cron(case["cron"])
+        except CronError:
+            return "error"
+        times, after = [], datetime.fromisoformat(case.get("after", START.isoformat()))
+        while len(times) < 5 and (after := cron.next_after(after)):
+            times.append(f"{after:%Y-%m-%dT%H:%M:%SZ}")
+        return times
+
+    cases = [json.loads(line) for line in VECTORS.read_text().splitlines()]
+    assert cases
+    assert [case for case in cases if outcome_of(case) != case.get("next", "error")] == []
 
 
 def test_a_moment_with_no_zone_is_refused():

@@ -1,10 +1,12 @@
 import random
+from datetime import date, timedelta
 
 import pytest
 
 from shiftbell.crontab.host import host_zone
 from shiftbell.crontab.translate import Import
 from shiftbell.errors import InvalidError
+from shiftbell.times import DAY
 from shiftbell.triggers import trigger_of
 from shiftbell.variables import resolve
 
@@ -68,6 +70,8 @@ def test_the_command_and_its_input_are_what_cron_would_give(translate, text, scr
         ("*/10 * 0-7", "At 00:00, on days 1, 11, 21 and 31 of the month"),
         ("1-31 * */3", "At 00:00, on Wednesday, Saturday and Sunday"),
         ("1-31 * 1", "At 00:00 every day"),
+        ("*/10 * mon", "At 00:00, on days 1, 11, 21 and 31 of the month, but only on Monday"),
+        ("1 * */6", "At 00:00, on day 1 of the month, but only on Saturday and Sunday"),
         ("5,* * 1", "At 00:00 every day"),
     ],
 )
@@ -76,12 +80,28 @@ def test_days_follow_vixie_crons_rule(translate, days, words):
     assert trigger_of(schedule).words == f"{words}, Europe/Helsinki time"
 
 
+def test_every_pair_of_day_fields_fires_on_the_days_that_vixie_cron_picks(translate):
+    numbers = {"*": range(1, 32), "*/2": range(1, 32, 2), "1-31": range(1, 32), "13": [13]}
+    numbers |= {"*/100,1-7": range(1, 8), "5,*": range(1, 32)}
+    weekdays = {"*": range(7), "*/2": [0, 2, 4, 6], "*/7": [0], "0-7": range(7), "fri": [5]}
+    days = [date(2027, 1, 1) + timedelta(n) for n in range(400)]
+    for day_field, on_numbers in numbers.items():
+        for weekday_field, on_weekdays in weekdays.items():
+            line = f"CRON_TZ=UTC\n0 0 {day_field} * {weekday_field} job"
+            trigger = trigger_of(*translate(line).schedules)
+            rule = all if "*" in (day_field[0], weekday_field[0]) else any
+            for day in days:
+                due = rule([day.day in on_numbers, day.isoweekday() % 7 in on_weekdays])
+                midnight = (day - date(1970, 1, 1)).days * DAY
+                assert (trigger.next_after(midnight - 1) == midnight) == due, (line, day)
+
+
 @pytest.mark.parametrize(
     ("line", "system", "cause"),
     [
         ("@reboot job", False, "systemd"),
-        ("0 0 */2 * mon job", False, "AND"),
-        ("0 0 1 * */2 job", False, "AND"),
+        ("0 0 1 * +mon job", False, "not a time that cron knows"),
+        ("@every 5m job", False, "not a time that cron knows"),
         ("0~30 * * * * job", False, "minute field"),
         ("* * * * *", False, "five time fields and a command"),
         ("0 0 2 * * ? job", False, "not a program"),

@@ -25,14 +25,14 @@ class Preview(Struct):
 
 
 @click.command("next")
-@click.argument("target", metavar="CRON|PATH")
+@click.argument("targets", metavar="CRON|PATH", nargs=-1, required=True)
 @click.option("--after", type=TIME, default="now", help="Start from this time, not from now.")
 @click.option("--count", "-n", type=click.IntRange(1, MAX_COUNT), default=5, show_default=True)
 @click.option("--timezone", metavar="ZONE", help="The zone to read a CRON in, instead of UTC.")
 @click.option("--set", "values", type=PAIR, multiple=True, help="A value for a variable in PATH.")
 @json_option
 def command(
-    target: str,
+    targets: tuple[str, ...],
     after: Millis,
     count: int,
     timezone: str | None,
@@ -43,6 +43,9 @@ def command(
 
     Quote a cron, as in: shiftbell next '*/15 * * * *'
     """
+    target, *others = targets
+    if others:
+        raise InvalidError("Give one path, or one cron in quotes: shiftbell next '*/15 * * * *'")
     if _is_cron(target):
         trigger = cron_trigger(target, zone := timezone or "UTC")
         previews = iter([Preview(None, target, zone, trigger.words, _ticks(trigger, after, count))])

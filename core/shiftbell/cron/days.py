@@ -15,6 +15,13 @@ class Dates(Struct, frozen=True):
     weekdays: Numbers = ()
 
 
+class DatesOnWeekdays(Struct, frozen=True):
+    """`13 * +FRI`: days that have one of these numbers and also fall on one of these weekdays."""
+
+    numbers: Numbers
+    weekdays: Numbers
+
+
 class FromEnd(Struct, frozen=True):
     """`L` and `L-3`."""
 
@@ -34,7 +41,7 @@ class NthWeekday(Struct, frozen=True):
     nth: int | None
 
 
-type DayRule = Dates | FromEnd | NearestWeekday | NthWeekday
+type DayRule = Dates | DatesOnWeekdays | FromEnd | NearestWeekday | NthWeekday
 
 
 @lru_cache(maxsize=4096)
@@ -48,6 +55,8 @@ def days_in(rule: DayRule, year: int, month: int) -> Numbers:
                 for day in range(1, length + 1)
                 if day in numbers or (first.weekday() + day) % 7 in weekdays
             )
+        case DatesOnWeekdays(numbers, weekdays):
+            return tuple(day for day in days_in(Dates((), weekdays), year, month) if day in numbers)
         case FromEnd(days_back):
             return (length - days_back,) if days_back < length else ()
         case NearestWeekday(to):

@@ -3,7 +3,7 @@
 import re
 
 from shiftbell.cron import fields
-from shiftbell.cron.days import Dates, DayRule, FromEnd, NearestWeekday, NthWeekday
+from shiftbell.cron.days import Dates, DatesOnWeekdays, DayRule, FromEnd, NearestWeekday, NthWeekday
 from shiftbell.cron.fields import WEEKDAY_NAMES, CronError, Numbers, expand
 from shiftbell.cron.pattern import Pattern
 from shiftbell.wording import listed, quoted
@@ -19,6 +19,8 @@ SHORTHANDS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+
+_NUMBERED_WEEKDAY = re.compile(r"(?<![#/0-9])[0-9]+")
 
 
 def parse(text: str) -> Pattern:
@@ -68,12 +70,15 @@ def unix_weekdays(text: str) -> Numbers:
     return tuple(sorted({n % 7 for n in expand(fields.UNIX_WEEKDAYS, text, quartz=False)}))
 
 
-def _unix_days(day: str, weekday: str) -> Dates:
-    day, weekday = day.replace("?", "*"), weekday.replace("?", "*")
+def _unix_days(day: str, weekday: str) -> DayRule:
+    needs_both = weekday.startswith("+")
+    day, weekday = day.replace("?", "*"), weekday.removeprefix("+").replace("?", "*")
     numbers, weekdays = expand(fields.DAYS, day, quartz=False), unix_weekdays(weekday)
-    if _is_open(weekday):
+    if _is_open(weekday) or (needs_both and len(weekdays) == 7):
         return Dates(numbers)
-    return Dates(() if _is_open(day) else numbers, weekdays)
+    if _is_open(day) or (needs_both and len(numbers) == 31):
+        return Dates((), weekdays)
+    return DatesOnWeekdays(numbers, weekdays) if needs_both else Dates(numbers, weekdays)
 
 
 def _is_open(field: str) -> bool:
@@ -94,24 +99,24 @@ def _quartz_days(parts: list[str]) -> DayRule:
             f"The day-of-month field is {quoted(day)} and the weekday field is {quoted(weekday)}, "
             "but six or seven fields take only one of them. Make the other '?'."
         )
-    if re.search(r"(?<![#/0-9])[0-9]", weekday):
+    if _NUMBERED_WEEKDAY.search(weekday):
         raise CronError(_ambiguous(parts))
     return _quartz_weekdays(weekday)
 
 
 def _ambiguous(parts: list[str]) -> str:
     def spelled(sunday: int) -> str:
-        weekday = re.sub(
-            r"(?<![#/0-9])[0-9]+",
+        weekday = _NUMBERED_WEEKDAY.sub(
             lambda number: WEEKDAY_NAMES[(fields.UNIX_WEEKDAYS.number(number[0]) - sunday) % 7],
             parts[5],
         )
         return " ".join([*parts[:3], "?", parts[4], weekday, *parts[6:]])
 
+    has_zero = 0 in map(int, _NUMBERED_WEEKDAY.findall(parts[5]))
+    quartz = "; Quartz has no weekday 0" if has_zero else f", or '{spelled(1)}' for Quartz's"
     return (
         f"The weekday field {quoted(parts[5])} is ambiguous without a '?': 1 is Monday in Spring "
-        f"and Sunday in Quartz. Write '{spelled(0)}' for Spring's meaning, "
-        f"or '{spelled(1)}' for Quartz's."
+        f"and Sunday in Quartz. Write '{spelled(0)}' for Spring's meaning{quartz}."
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import groupby
 
-from shiftbell.cron.days import Dates, DayRule, FromEnd, NearestWeekday, NthWeekday
+from shiftbell.cron.days import Dates, DatesOnWeekdays, DayRule, FromEnd, NearestWeekday, NthWeekday
 from shiftbell.cron.fields import Numbers
 from shiftbell.cron.pattern import Pattern
 from shiftbell.times import DAY, HOUR, MINUTE, SECOND, Millis
@@ -74,9 +74,10 @@ def _days(rule: DayRule) -> str:
                 return ""
             choices = [f"on {_named('day', numbers)} of the month"] if numbers else []
             if weekdays:
-                from_monday = tuple(sorted(weekday or 7 for weekday in weekdays))
-                choices.append("on " + _runs(from_monday, lambda day: _WEEKDAYS[day % 7]))
+                choices.append(f"on {_weekdays(weekdays)}")
             return " or ".join(choices)
+        case DatesOnWeekdays(numbers, weekdays):
+            return f"{_days(Dates(numbers))}, but only on {_weekdays(weekdays)}"
         case FromEnd(0):
             return "on the last day of the month"
         case FromEnd(back):
@@ -87,6 +88,11 @@ def _days(rule: DayRule) -> str:
             return "on the weekday nearest " + _days(to).removeprefix("on ")
         case NthWeekday(weekday, nth):
             return f"on the {_ORDINALS[nth]} {_WEEKDAYS[weekday]} of the month"
+
+
+def _weekdays(weekdays: Numbers) -> str:
+    from_monday = tuple(sorted(weekday or 7 for weekday in weekdays))
+    return _runs(from_monday, lambda day: _WEEKDAYS[day % 7])
 
 
 def _step(values: Numbers, cycle: int) -> int | None:

@@ -38,6 +38,8 @@ def split_job(line: str, *, has_user: bool) -> tuple[str, str | None, str]:
     if head[0].lower() == "@reboot":
         raise InvalidError("@reboot is not a time. Start this from a systemd unit instead.")
     cron = " ".join(head[:time_fields])
+    if cron.lower() == "@every" or "+" in cron:  # they mean something to us, but not to cron
+        raise InvalidError(f"{quoted(cron)} is not a time that cron knows.")
     parse(cron)
     if has_user and not _USER.fullmatch(head[-1]):
         raise InvalidError(f"{quoted(head[-1])} is not a user. Try it without --system.")
@@ -60,10 +62,7 @@ def _with_our_day_rule(minute: str, hour: str, day: str, month: str, weekday: st
     elif every_day or every_weekday:
         day, weekday = "*" if every_day else day, "*" if every_weekday else weekday
     else:
-        raise InvalidError(
-            f"Cron runs this only when the day of month is {day} AND the weekday is {weekday}, "
-            "which no cron here can say. Keep one of them, and test for the other in the command."
-        )
+        weekday = f"+{weekday}"
     return f"{minute} {hour} {day} {month} {weekday}"
 
 
