@@ -9,7 +9,7 @@ from shiftbell.cron.ticks import Trigger, cron_trigger, period_trigger
 from shiftbell.schedule import Schedule
 from shiftbell.times import Millis
 from shiftbell.variables import VariableError, names_in_text, resolve
-from shiftbell.wording import listed
+from shiftbell.wording import counted, listed
 
 __all__ = ["Trigger", "describe", "jitter_offset", "resolve_times", "trigger_of"]
 
@@ -59,10 +59,13 @@ def describe(schedule: Schedule, resolved: Schedule | None = None) -> str:
         return f"No times until there is a value for {listed(needed)}"
     shown = resolved or schedule
     if trigger := trigger_of(shown):
+        words = trigger.words
+        if shown.repeat_count:
+            words += f", for {counted(shown.repeat_count, 'run')} after the agent starts"
         if shown.cron is None:
-            return trigger.words
+            return words
         origin = f", from {listed(sources)}" if sources else ""
-        return f"{trigger.words} ({' '.join(shown.cron.split())}{origin})"
+        return f"{words} ({' '.join(shown.cron.split())}{origin})"
     if after := shown.after:
         outcomes = f" {listed(after.outcomes, 'or')}" if after.outcomes else ""
         return f"After each{outcomes} record of {after.schedule}"

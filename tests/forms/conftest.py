@@ -1,5 +1,6 @@
 import json
 import os
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from textwrap import dedent
 
@@ -50,14 +51,24 @@ def _no_proxy(monkeypatch):
 
 
 @pytest.fixture
-async def server():
-    server = Server()
-    runner = web.ServerRunner(web.Server(server.handle), shutdown_timeout=0.1)
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    server.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
-    yield server
-    await runner.cleanup()
+async def serve():
+    async with AsyncExitStack() as servers:
+
+        async def serve(tls=None):
+            server = Server()
+            runner = web.ServerRunner(web.Server(server.handle), shutdown_timeout=0.1)
+            await runner.setup()
+            servers.push_async_callback(runner.cleanup)
+            await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+            server.url = f"{'https' if tls else 'http'}://127.0.0.1:{runner.addresses[0][1]}"
+            return server
+
+        yield serve
+
+
+@pytest.fixture
+async def server(serve):
+    return await serve()
 
 
 @pytest.fixture

@@ -3,11 +3,13 @@
 import asyncio
 import re
 import signal
+import ssl
 from pathlib import Path
 
 import aiohttp
 import pytest
 
+from tests.support.certificates import write_certificate
 from tests.support.waiting import PATIENCE, eventually
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -85,6 +87,26 @@ async def test_a_pipeline_with_no_schedule_runs_once(shiftbell, write, server, p
     server.answer("/prices", "closed for stocktaking", 503)
     result = await shiftbell("run", file, env=env, code=1)
     assert result.out.endswith("answered 503 Service Unavailable: closed for stocktaking\n")
+
+
+async def test_https_needs_a_certificate_that_the_host_trusts(shiftbell, write, serve, tmp_path):
+    certificate, key = write_certificate(tmp_path)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    server = await serve(tls)
+    server.answer("/", '{"id": 7}')
+    write("jobs/poll.yaml", f"input: {{ type: httpPolling, endpoint: '{server.url}' }}")
+    write(
+        "jobs/call.yaml", f"- from: {{ uri: 'direct:a', steps: [to: '{server.url}', to: log:a] }}"
+    )
+
+    refused = await shiftbell("run", "jobs", code=1)
+    assert len(re.findall(r"exited with 1: .*not trusted: self.signed", refused.out)) == 2
+    assert not server.received
+
+    trusted = await shiftbell("run", "jobs", env={"SSL_CERT_FILE": str(certificate)})
+    assert '{"id":7}' in trusted.out
+    assert 'Body: {"id": 7}' in trusted.out
 
 
 async def test_a_scheduled_pipeline_skips_overlaps_and_finishes_its_run(site, write, server):

@@ -138,6 +138,43 @@ async def test_a_poll_that_fails_says_why(output_of, server, monkeypatch, answer
         await output_of(pipeline(polling(server.url, **fields)))
 
 
+async def test_a_variable_stays_inside_its_json_string(output_of, server):
+    server.answer("/orders", "[]")
+    source = polling(server.url, method="POST", body='{"site": "{{site}}", "n": {{n}}}')
+    await output_of(pipeline(source), site='a", "admin": "${HOME}', n="7")
+    assert server.received[0].json == {"site": 'a", "admin": "${HOME}', "n": 7}
+
+
+async def test_a_secret_in_an_address_is_kept_out_of_errors(output_of, server, monkeypatch):
+    monkeypatch.setenv("KEY", "s3cret")
+    server.answer("/s3cret/orders", "No /s3cret/orders here", 404)
+    with pytest.raises(ShiftbellError) as failure:
+        await output_of(pipeline(polling(server.url.replace("//", "//me:pw@") + "/${KEY}")))
+    assert str(failure.value) == (
+        f"GET {server.url}/${{KEY}}/orders answered 404 Not Found: No /***/orders here"
+    )
+
+
+async def test_the_hosts_netrc_is_left_alone(output_of, server, write, monkeypatch):
+    monkeypatch.setenv("NETRC", str(write("netrc", "default login me password mine")))
+    server.answer("/orders", "[]")
+    bearer = {"type": "bearer", "credentials": {"token": "t"}}
+    await output_of(pipeline(polling(server.url)))
+    await output_of(pipeline(polling(server.url, authentication=bearer)))
+    assert [each.headers.get("Authorization") for each in server.received] == [None, "Bearer t"]
+
+
+async def test_a_proxy_is_used_unless_the_host_is_exempt(output_of, serve, monkeypatch):
+    erp, proxy = await serve(), await serve()
+    erp.answer("/orders", '["direct"]')
+    proxy.answer("/orders", '["proxied"]')
+    monkeypatch.setenv("HTTP_PROXY", proxy.url.replace("//", "//me:pw@"))
+    assert await output_of(pipeline(polling(erp.url))) == ['"proxied"']
+    assert proxy.received[0].headers["Proxy-Authorization"] == "Basic bWU6cHc="
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    assert await output_of(pipeline(polling(erp.url))) == ['"direct"']
+
+
 async def test_a_silent_server_times_out(output_of, server):
     server.answer("/orders", after=asyncio.Event())
     with pytest.raises(ShiftbellError, match="no answer within 50 ms"):
@@ -232,8 +269,18 @@ async def test_postgres_keeps_decimals_dates_and_big_integers(output_of, postgre
         ("-- it's ${V}\n${V};", " \n'x'' OR ''1'"),
     ],
 )
-def test_a_value_never_becomes_sql(text, filled):
-    assert fill_query(text, {"V": "x' OR '1"}) == filled
+@pytest.mark.parametrize("driver", ["sqlite", "postgres"])
+def test_a_value_never_becomes_sql(text, filled, driver):
+    assert fill_query(text, driver, {"V": "x' OR '1"}) == filled
+
+
+async def test_sqlites_own_quotes_hide_no_value(output_of):
+    text = "SELECT 1 AS [it's], {{v}} AS `a--b`, 2 AS [that's]"
+    assert await output_of(pipeline(query(text)), v="3 + 4") == [
+        '{"it\'s":1,"a--b":"3 + 4","that\'s":2}'
+    ]
+    with pytest.raises(ShiftbellError, match="plain"):
+        await output_of(pipeline(query("SELECT 1 AS [{{v}}]")), v="a], 2 AS [b")
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 
 from shiftbell.documents import load
 from shiftbell.errors import ShiftbellError
+from shiftbell.triggers import describe
 from shiftbell.variables import VariableError, resolve
 from shiftbell_agent.tasks import execute
 from shiftbell_agent.tasks.launch import command_for
@@ -66,6 +67,11 @@ def test_the_start_of_a_route_becomes_its_trigger(schedules_in, start, expected)
     [schedule] = schedules_in(route({"log": "hi"}, start=start))
     resolved = resolve(schedule, {"period": "5000"})
     assert {field: getattr(resolved, field) for field in expected} == expected
+
+
+def test_a_timer_that_stops_says_so(schedules_in):
+    [schedule] = schedules_in(route({"log": "hi"}, start="timer:t?repeatCount=3"))
+    assert describe(schedule) == "Every second, for 3 runs after the agent starts"
 
 
 @pytest.mark.parametrize(

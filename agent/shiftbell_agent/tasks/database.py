@@ -20,19 +20,18 @@ from shiftbell_agent.tasks.payloads import Rows, one_line
 _PAGE_ROWS = 1000
 _CONNECT_SECONDS = 30
 _POSTGRES_SCHEMES = ("postgres://", "postgresql://")
-_SQL_TOKEN = re.compile(
-    rf"""(?P<comment> --[^\n]* | /\*.*?\*/ )
-    | (?P<escaped> \b[eE]'(?:[^'\\]|\\.|'')*' | (?P<tag>\$\w*\$).*?(?P=tag) )
-    | (?P<quoted> '[^']*' | "[^"]*" )
-    | {REFERENCE.pattern}""",
-    re.VERBOSE | re.DOTALL,
-)
+# Each database has quotes of its own, in which doubling a mark would not make a value safe.
+_OWN_QUOTES = {
+    "postgres": r"\b[eE]'(?:[^'\\]|\\.|'')*' | (?<![\w$])(?P<tag>\$\w*\$).*?(?P=tag)",
+    "sqlite": r"\[[^\]]*\] | `[^`]*`",
+}
 
 
 async def query_rows(source: Database, values: Mapping[str, str]) -> AsyncGenerator[Rows]:
     address = expand(source.connection_string or source.connection_string_ref or "", os.environ)
-    query = fill_query(source.query or "", {**os.environ, **values})
-    if source.driver == "postgres" or (not source.driver and address.startswith(_POSTGRES_SCHEMES)):
+    driver = source.driver or ("postgres" if address.startswith(_POSTGRES_SCHEMES) else "sqlite")
+    query = fill_query(source.query or "", driver, {**os.environ, **values})
+    if driver == "postgres":
         async with aclosing(_postgres_rows(address, query)) as pages:
             async for rows in pages:
                 yield rows
@@ -41,21 +40,25 @@ async def query_rows(source: Database, values: Mapping[str, str]) -> AsyncGenera
             yield rows
 
 
-def fill_query(query: str, environment: Mapping[str, str]) -> str:
+def fill_query(query: str, driver: str, environment: Mapping[str, str]) -> str:
     """Each value becomes a quoted literal, or a part of the one that it stands in. Never SQL."""
 
     def fill(token: re.Match[str]) -> str:
         if token["comment"]:
             return " "
-        if token["escaped"]:
+        if token["own"]:
             if REFERENCE.search(token[0]):
-                raise InvalidError("A value cannot go inside E'' or $$ quotes. Use plain quotes.")
+                raise InvalidError("In a query, a value goes bare, or inside plain ' or \" quotes.")
             return token[0]
         quoted = token["quoted"] or f"'{token[0]}'"
         mark = quoted[0]
         return expand(quoted, environment, lambda value: value.replace(mark, 2 * mark))
 
-    return _SQL_TOKEN.sub(fill, query).rstrip("; \t\r\n")
+    tokens = rf"""(?P<comment> --[^\n]* | /\*.*?\*/ )
+        | (?P<own> {_OWN_QUOTES[driver]} )
+        | (?P<quoted> '[^']*' | "[^"]*" )
+        | {REFERENCE.pattern}"""
+    return re.sub(tokens, fill, query, flags=re.VERBOSE | re.DOTALL).rstrip("; \t\r\n")
 
 
 def _sqlite_rows(address: str, query: str) -> Generator[Rows]:

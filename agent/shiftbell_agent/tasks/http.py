@@ -1,7 +1,9 @@
 """HTTP requests for routes and pipelines. Every failure is an error that names the request."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import IO, NamedTuple, Self
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
@@ -37,15 +39,24 @@ class Answer(NamedTuple):
         return f"{status}: {excerpt}" if excerpt else f"{status}."
 
 
-def parse_url(text: str) -> URL:
+def _without_credentials(address: str) -> str:
+    return re.sub(r"(^|//)[^/]*@", r"\1", address.partition("?")[0], count=1)
+
+
+def parse_url(text: str, shown_as: str | None = None) -> URL:
     try:
         url = URL(text)
     except ValueError as error:
         raise ShiftbellError(f"An address is not valid: {error}.") from None
     if url.scheme not in ("http", "https") or not url.host:
-        shown = text.partition("?")[0].rpartition("@")[2]
+        shown = _without_credentials(shown_as or text)
         raise ShiftbellError(f"{shown!r} is not an http:// or https:// address.")
     return url
+
+
+def _proxy_for(url: URL) -> str | None:
+    # aiohttp's `trust_env` would also send the passwords in ~/.netrc, or fail over them.
+    return None if proxy_bypass(url.host_port_subcomponent or "") else getproxies().get(url.scheme)
 
 
 class Client:
@@ -56,7 +67,6 @@ class Client:
             headers={"User-Agent": f"shiftbell/{VERSION}"},
             cookie_jar=aiohttp.CookieJar(unsafe=True),
             skip_auto_headers=["Content-Type"],
-            trust_env=True,
         )
 
     async def __aenter__(self) -> Self:
@@ -72,8 +82,9 @@ class Client:
         headers: Mapping[str, str],
         body: bytes | IO[bytes] | None,
         timeout: Millis,
+        shown_as: str | None = None,
     ) -> Answer:
-        request = f"{method} {url.with_user(None).with_query(None)}"
+        request = f"{method} {_without_credentials(shown_as or str(url))}"
         try:
             async with self._session.request(
                 method,
@@ -81,6 +92,7 @@ class Client:
                 headers=headers,
                 data=body,
                 allow_redirects=False,
+                proxy=_proxy_for(url),
                 timeout=aiohttp.ClientTimeout(total=timeout / SECOND),
             ) as response:
                 return Answer(
@@ -93,6 +105,12 @@ class Client:
                 )
         except TimeoutError:
             raise UnavailableError(f"{request} had no answer within {timeout} ms.") from None
+        except aiohttp.ClientConnectorCertificateError as error:
+            reason = str(getattr(error.certificate_error, "verify_message", error)).rstrip(".")
+            raise UnavailableError(
+                f"{request} failed. The server's certificate is not trusted: {reason}. "
+                "For a private authority, set SSL_CERT_FILE."
+            ) from None
         except aiohttp.ClientResponseError as error:  # its own text has the whole address
             raise UnavailableError(f"{request} failed: {error.message}") from None
         except (aiohttp.ClientError, ValueError) as error:

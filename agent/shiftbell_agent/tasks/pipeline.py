@@ -35,7 +35,7 @@ async def _read(pipeline: PipelineSpec) -> AsyncGenerator[Rows]:
         case HttpPolling():
             from shiftbell_agent.tasks.polling import poll_http
 
-            yield await poll_http(source)
+            yield await poll_http(source, pipeline.values)
         case SoapPolling():
             from shiftbell_agent.tasks.polling import poll_soap
 

@@ -16,15 +16,15 @@ from shiftbell_agent.tasks.payloads import Rows, rows_in
 from shiftbell_agent.tasks.remote import Endpoint
 
 
-async def poll_http(source: HttpPolling) -> Rows:
+async def poll_http(source: HttpPolling, values: Mapping[str, str]) -> Rows:
     async with Client() as client:
         endpoint = Endpoint(client, source, source.headers, source.query_params)
         endpoint.headers.setdefault("Accept", "application/json")
         body = None
         if source.body is not None:
             media_type = endpoint.headers.setdefault("Content-Type", "application/json")
-            quote = _inside_json_string if "json" in media_type else str
-            body = expand(source.body, os.environ, quote).encode()
+            quote = _inside_json_string if "json" in media_type.lower() else str
+            body = expand(source.body, {**os.environ, **values}, quote).encode()
         answer = await endpoint.send(source.method, body)
     if answer.status >= 300:
         raise endpoint.failure(answer)

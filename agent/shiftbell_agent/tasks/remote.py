@@ -23,14 +23,15 @@ class Endpoint:
     ) -> None:
         self._client = client
         self._timeout = remote.timeout_ms
-        self._url = parse_url(_filled(remote.endpoint)).update_query(
+        # Errors give the address as it was written, since a value in its path may be a secret.
+        self._shown = remote.endpoint
+        self._url = parse_url(_filled(remote.endpoint), self._shown).update_query(
             {name: _filled(value) for name, value in query.items()}
         )
         self.headers = CIMultiDict({name: _filled(value) for name, value in headers.items()})
         # A server may repeat in its error what it was sent, and errors are kept in records.
-        self._secrets = [
-            os.environ[name] for value in headers.values() for name in REFERENCE.findall(value)
-        ]
+        sent = " ".join([remote.endpoint, *query.values(), *headers.values()])
+        self._secrets = [os.environ[name] for name in REFERENCE.findall(sent)]
         if remote.authentication:
             self._authenticate(remote.authentication)
 
@@ -50,13 +51,15 @@ class Endpoint:
             self.headers[given.header_name or "X-API-Key"] = secret
 
     async def send(self, method: str, body: bytes | IO[bytes] | None) -> Answer:
-        return await self._client.send(method, self._url, self.headers, body, self._timeout)
+        return await self._client.send(
+            method, self._url, self.headers, body, self._timeout, self._shown
+        )
 
     def failure(self, answer: Answer) -> ShiftbellError:
         return ShiftbellError(answer.summary(self.masked))
 
     def masked(self, text: str) -> str:
-        for secret in filter(None, self._secrets):
+        for secret in sorted(filter(None, self._secrets), key=len, reverse=True):
             text = text.replace(secret, "***")
         return text
 

@@ -6,6 +6,7 @@ the standard library.
 
 import inspect
 import re
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple, Optional, TypeVar
 
@@ -46,11 +47,12 @@ def schedule(
         cron = _cron_for(_word("interval", interval), _word("at", at), _word("on", on))
     elif (interval, at, on) != (None, None, None):
         raise ValueError("cron says it all: leave out interval, at and on")
-    caller = inspect.stack(context=0)[1]
+    caller = sys._getframe(1)
+    place = caller.f_code.co_filename, caller.f_lineno
 
     def register(function: Function) -> Function:
         _check_callable(function)
-        registrations.append(Registration(function, cron, policies, caller.filename, caller.lineno))
+        registrations.append(Registration(function, cron, policies, *place))
         return function
 
     return register

@@ -103,5 +103,5 @@ type Input = HttpPolling | SoapPolling | Database | WebhookInput
 class PipelineSpec(Part, frozen=True, kw_only=True):
     input: Input
     output: HttpRequest | None = None
-    # Variables that go into SQL or XML wait here, so that they are quoted on their way in.
+    # Variables that go into SQL, XML or JSON wait here, so that they are quoted on their way in.
     values: dict[str, str] = {}

@@ -61,7 +61,9 @@ def pipeline_schedule(source: Source) -> Schedule:
         fields["cron"] = _cron(source, given.schedule)
         given = replace(given, schedule=None)
     with reporting(source, _INPUT):
-        if isinstance(given, spec.SoapPolling):
+        if isinstance(given, spec.HttpPolling) and given.body:
+            given = replace(given, body=_set_aside(given.body, values))
+        elif isinstance(given, spec.SoapPolling):
             given = _soap(given, values)
         elif isinstance(given, spec.Database):
             given = _database(source, given, values)
