@@ -2,21 +2,23 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from shiftbell.clock import Clock
 from shiftbell.errors import ShiftbellError
 from shiftbell.systemd import Notifier
 from shiftbell.times import SECOND
 from shiftbell_agent.books import Ending
-from shiftbell_agent.clocks import PreciseClock
-from shiftbell_agent.host_schedules import HostSchedules
+from shiftbell_agent.clocks import HEAD_START
 from shiftbell_agent.options import AgentOptions, usable_slots
 from shiftbell_agent.printer import Printer
-from shiftbell_agent.schedule_files import ScheduleFiles
 from shiftbell_agent.scheduler import Scheduler
 from shiftbell_agent.store import Store
 from shiftbell_agent.veto import Veto
+
+if TYPE_CHECKING:
+    from shiftbell_agent.host_schedules import HostSchedules
+    from shiftbell_agent.schedule_files import ScheduleFiles
 
 __all__ = ["Agent", "AgentOptions", "Part"]
 
@@ -45,16 +47,16 @@ class Agent:
     ) -> None:
         """`files` saves reading `options.schedules` again, for a caller that has checked them."""
         self.options = options
-        self.clock = clock or PreciseClock()
+        self.clock = clock or Clock()
+        self._head_start = 0 if clock else HEAD_START  # it waits on the real clock
         self.notifier = Notifier()
         self.printer = Printer(
             options.output, self.clock, options.name, json=options.json, lossless=options.once
         )
-        self.host_schedules = HostSchedules(
-            self, files or ScheduleFiles(options.schedules, options.variables)
-        )
         self.parts: list[Part] = []
         self.ready = asyncio.Event()
+        self._files = files
+        self._host_schedules: HostSchedules | None = None
         self._stops = 0
         self._stirred = asyncio.Event()
         self._loops: list[asyncio.Task[None]] = []
@@ -85,7 +87,8 @@ class Agent:
             self._heed_stops()
 
     def reload(self) -> None:
-        self.host_schedules.reload()
+        if self._host_schedules:
+            self._host_schedules.reload()
 
     def part[P](self, kind: type[P]) -> P:
         return next(part for part in self.parts if isinstance(part, kind))
@@ -99,13 +102,21 @@ class Agent:
             self.printer,
             slots=usable_slots(options.slots),
             veto=Veto(options.allow_commands, options.allow_env, options.allow_dirs),
+            head_start=self._head_start,
             tasks=self._tasks,
             on_turn=self._on_turn,
         )
         scheduler.on_change(self._stirred.set)
         await scheduler.open()
         self._keep_running(scheduler.books.keep_committing())
-        parts: list[Part] = [] if options.once else [self.host_schedules]
+        parts: list[Part] = []
+        if options.schedules and not options.once:
+            from shiftbell_agent.host_schedules import HostSchedules
+
+            self._host_schedules = HostSchedules(self, self._files)
+            parts.append(self._host_schedules)
+        elif not options.once:
+            scheduler.set_jobs("host", [])
         if options.hub:
             from shiftbell_agent import connected
 

@@ -1,38 +1,28 @@
 """The host's clock: waiting for it precisely, and noticing when it jumps."""
 
-import asyncio
-import os
 import time
 
 from shiftbell.clock import Clock
 from shiftbell.times import SECOND, Millis
 
 SMALLEST_STEP = 2 * SECOND
+HEAD_START = 3  # a run is set up this long before it is due, so that only the spawn is left
+
 _NANOS = 1_000_000
+_SPIN_NANOS = 300_000
 
 
-class PreciseClock(Clock):
-    """The event loop's timers are a millisecond early or late; the kernel's are not."""
+def block_until(moment: Millis) -> None:
+    """Hold the event loop for what is left of a head start, on the real clock.
 
-    async def sleep_until(self, moment: Millis) -> None:
-        while (left := moment * _NANOS - time.time_ns()) > 0:
-            if left > 2 * SECOND * _NANOS:
-                await self.sleep(SECOND)
-            else:
-                await _sleep_precisely(left)
-
-
-async def _sleep_precisely(nanoseconds: int) -> None:
-    loop = asyncio.get_running_loop()
-    rang = asyncio.Event()
-    timer = os.timerfd_create(time.CLOCK_BOOTTIME, flags=os.TFD_NONBLOCK | os.TFD_CLOEXEC)
-    try:
-        os.timerfd_settime_ns(timer, initial=nanoseconds)
-        loop.add_reader(timer, rang.set)
-        await rang.wait()
-    finally:
-        loop.remove_reader(timer)
-        os.close(timer)
+    The loop's own timers are a millisecond early or late, and a sleeping core is slow to wake.
+    """
+    left = min(moment * _NANOS - time.time_ns(), HEAD_START * _NANOS)
+    end = time.monotonic_ns() + left
+    if left > _SPIN_NANOS:
+        time.sleep((left - _SPIN_NANOS) / 1e9)
+    while time.monotonic_ns() < end:
+        pass
 
 
 class StepDetector:

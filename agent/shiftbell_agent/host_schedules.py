@@ -19,9 +19,9 @@ _REST_PER_SECOND_OF_LOOKING = 200  # so that thousands of files cost half a perc
 
 
 class HostSchedules:
-    def __init__(self, agent: Agent, files: ScheduleFiles) -> None:
+    def __init__(self, agent: Agent, files: ScheduleFiles | None) -> None:
         self._agent = agent
-        self._files = files
+        self._files = files or ScheduleFiles(agent.options.schedules, agent.options.variables)
         self._asked = asyncio.Event()
         self._held: dict[str, Job] = {}
 
@@ -34,11 +34,10 @@ class HostSchedules:
         self._hand_over()
 
     async def run(self) -> None:
-        if self._agent.options.schedules:
-            async with asyncio.TaskGroup() as tasks:
-                turn = asyncio.Lock()
-                tasks.create_task(self._follow_changes(turn), eager_start=True)
-                tasks.create_task(self._follow_requests(turn), eager_start=True)
+        async with asyncio.TaskGroup() as tasks:
+            turn = asyncio.Lock()
+            tasks.create_task(self._follow_changes(turn), eager_start=True)
+            tasks.create_task(self._follow_requests(turn), eager_start=True)
 
     async def drain(self) -> None:
         pass

@@ -6,11 +6,13 @@ import signal
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from shiftbell.clock import Clock
-from shiftbell.times import SECOND
+from shiftbell.times import SECOND, Millis
 from shiftbell_agent import procfs
 from shiftbell_agent.books import Ending
+from shiftbell_agent.clocks import block_until
 from shiftbell_agent.command import CannotStartError, Command
 from shiftbell_agent.diagnosis import likely_cause
 from shiftbell_agent.pipes import OutputPipe
@@ -21,9 +23,22 @@ DRAIN_SECONDS = 0.5  # how long a background child may keep the pipes open
 _GROUP_POLL_SECONDS = 0.05
 
 
-class Process(asyncio.SubprocessProtocol):
-    def __init__(self, clock: Clock) -> None:
+class _Exit(asyncio.SubprocessProtocol):
+    """Unlike `Process.wait` of asyncio, this does not wait for whoever holds the pipes."""
+
+    def __init__(self, exited: asyncio.Future[None]) -> None:
+        self._exited = exited
+
+    def process_exited(self) -> None:
+        if not self._exited.done():
+            self._exited.set_result(None)
+
+
+class Process:
+    def __init__(self, clock: Clock, not_before: Millis | None) -> None:
         self.pid: int | None = None
+        self.started_at: Millis | None = None
+        self._not_before = not_before
         self._clock = clock
         self._exited: asyncio.Future[None] = asyncio.Future()
         self._pipes: list[OutputPipe] = []
@@ -80,17 +95,17 @@ class Process(asyncio.SubprocessProtocol):
         if self.pid:
             procfs.signal_group(self.pid, signal.SIGKILL)
 
-    def process_exited(self) -> None:
-        if not self._exited.done():
-            self._exited.set_result(None)
-
     async def _spawn(self, command: Command, input_file: int) -> asyncio.SubprocessTransport:
         stdout, stderr = (pipe.write_end for pipe in self._pipes)
         if account := command.account:
             for descriptor in stdout, stderr:
                 os.fchown(descriptor, account.uid, account.gid)  # or it cannot open /dev/stdout
-        transport, _ = await asyncio.get_running_loop().subprocess_exec(
-            lambda: self,
+        loop = asyncio.get_running_loop()
+        if self._not_before is not None:
+            block_until(self._not_before)
+        self.started_at = self._clock.now()
+        transport, _ = await loop.subprocess_exec(
+            partial(_Exit, self._exited),
             *command.argv,
             stdin=input_file,
             stdout=stdout,

@@ -12,6 +12,7 @@ from shiftbell.records import FAILURES, Piece, Record
 from shiftbell.times import Millis, format_time
 from shiftbell_agent import procfs
 from shiftbell_agent.books import CLAIMS, Books, Claim, Ending
+from shiftbell_agent.clocks import block_until
 from shiftbell_agent.command import RUN_ID_VARIABLE, CannotStartError, Command, build_command
 from shiftbell_agent.job import Job
 from shiftbell_agent.masking import mask
@@ -71,6 +72,7 @@ class Run:
         self.over: asyncio.Future[None] = asyncio.Future()  # `ended` also waits for the commit
         self.halted: asyncio.Future[Ending] = asyncio.Future()
         self.process: Process | None = None
+        self.not_before: Millis | None = None  # set when it was given a head start
         self._host = host
         self._command: Command | None = None
         self._flush_timer: asyncio.TimerHandle | None = None
@@ -120,9 +122,9 @@ class Run:
             words = mask(str(error), self.job.secrets).removesuffix(".")
             return Ending("not-started", f"The command could not start: {words}.")
         finally:
-            self.process = None
             if self._flush_timer:
                 self._flush_timer.cancel()
+            self.process = self._flush_timer = None
 
     def halt(self, ending: Ending) -> None:
         """End the run, whatever it is doing or waiting for."""
@@ -150,10 +152,12 @@ class Run:
 
     async def conclude(self, ending: Ending) -> Record:
         """Write the last line, and stage the record in place of the claim."""
+        if self.not_before is not None:
+            block_until(self.not_before)
         now = self._host.clock.now()
         self.state = "ended"
         self.say(ending.message, _level_of(ending))
-        await self.transcript.flush()
+        await self.transcript.close()
         claim, books = self.claim, self._host.books
         record = Record(
             self.id,
@@ -199,12 +203,12 @@ class Run:
         stdin = self.stdin
         if stdin is None and self.job.schedule.stdin is not None:
             stdin = self.job.schedule.stdin.encode()
-        process = self.process = Process(self._host.clock)
-        now = self._host.clock.now()
+        process = self.process = Process(self._host.clock, self.not_before)
         await process.start(command, stdin, self.job.secrets, self.transcript)
+        self.not_before = None
         assert process.pid
         if self.claim.started_at is None:
-            self.claim.started_at = now
+            self.claim.started_at = process.started_at
             self._host.on_change()
         if self._host.spared:
             procfs.stop_sparing(process.pid)

@@ -37,6 +37,7 @@ class Scheduler:
         *,
         slots: int,
         veto: Veto,
+        head_start: Millis,
         tasks: asyncio.TaskGroup,
         on_turn: Callable[[], None],
     ) -> None:
@@ -50,7 +51,7 @@ class Scheduler:
         spared = procfs.is_spared_when_memory_runs_out()
         self._host = Host(name, clock, self.books, printer, veto, inherited, spared, self._changed)
         self._runner = Runner(self._host, slots, tasks, self._on_idle)
-        self.timetable = Timetable(self._host, self._runner, on_turn)
+        self.timetable = Timetable(self._host, self._runner, head_start, on_turn)
         self._lanes = self.timetable.lanes
         self._given_jobs: dict[Source, dict[str, Job]] = {"hub": {}, "host": {}}
         self._given_problems: dict[Source, dict[str, str]] = {"hub": {}, "host": {}}

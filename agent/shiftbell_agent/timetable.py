@@ -19,13 +19,16 @@ LONGEST_NAP = 3600 * SECOND
 
 
 class Timetable:
-    def __init__(self, host: Host, runner: Runner, on_turn: Callable[[], None]) -> None:
+    def __init__(
+        self, host: Host, runner: Runner, head_start: Millis, on_turn: Callable[[], None]
+    ) -> None:
         self.lanes: dict[str, Lane] = {}
         self.excuse = Excuse("the agent was not running", host.clock.now())
         self.wake_at: Millis | None = None
         """When the loop will next look up. None while it has something to do."""
         self._host = host
         self._runner = runner
+        self._head_start = head_start
         self._on_turn = on_turn
         self._steps = StepDetector(host.clock)
         self._wakes: list[tuple[Millis, str]] = []  # a heap; stale items are passed over
@@ -101,10 +104,15 @@ class Timetable:
             went_stale = upcoming.claimed_early and now - upcoming.due > ON_TIME
             if went_stale or not run.claimed.result():
                 self.give_back(name)
-            elif upcoming.due <= now:
+            elif upcoming.due - self._head_start <= now:
                 busy_until = lane.permit.busy_until if lane.permit else None
-                if busy_until and now < busy_until and lane.job.schedule.overlap != "allow":
+                if (
+                    busy_until
+                    and max(now, upcoming.due) < busy_until
+                    and lane.job.schedule.overlap != "allow"
+                ):
                     run.halt(policies.busy_elsewhere(busy_until))
+                run.not_before = upcoming.due if now < upcoming.due else None
                 self._runner.start(run, is_tick=True)
                 lane.started()
                 self._to_plan[name] = self._claimed.pop(name)
@@ -149,5 +157,5 @@ class Timetable:
             times.append(self._wakes[0][0])
         for lane in self._claimed.values():
             if lane.upcoming and (claimed := lane.upcoming.run.claimed).done():
-                times.append(lane.upcoming.due if claimed.result() else now)
+                times.append(lane.upcoming.due - self._head_start if claimed.result() else now)
         return min(times)

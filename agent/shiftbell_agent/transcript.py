@@ -58,6 +58,10 @@ class Transcript:
         pieces, self._waiting, self._waiting_bytes = self._waiting, [], 0
         self._stage(self._chunks(pieces))
 
+    async def close(self) -> None:
+        await self.flush()
+        del self._on_staged  # a cycle with its run, which would wait long for the collector
+
     async def _pack_in_background(self) -> None:
         await self._store.room()
         pieces, self._waiting = self._waiting, []

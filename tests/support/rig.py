@@ -7,6 +7,7 @@ async with Rig(tmp_path / "agent") as rig:
 """
 
 import asyncio
+import json
 import os
 from contextlib import suppress
 
@@ -23,6 +24,15 @@ def job(name, script="true", *, secrets=(), paused_until=None, needs_permit=Fals
     """A job that runs a shell script, unless `command` says otherwise."""
     command = {} if "command" in fields else {"command": "/bin/sh", "args": ("-c", script)}
     return Job(Schedule(name=name, **command, **fields), secrets, paused_until, needs_permit)
+
+
+def document(name, script="true", **spec):
+    """The same as YAML, in the project `plant`."""
+    command = {} if "command" in spec else {"command": "/bin/sh", "args": ["-c", script]}
+    return (
+        f"apiVersion: shiftbell/v1\nkind: schedule\nmetadata: {{name: {name}, project: plant}}\n"
+        f"spec: {json.dumps(spec | command)}\n"
+    )
 
 
 class Gate:
