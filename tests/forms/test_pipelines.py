@@ -200,6 +200,17 @@ async def test_soap_items_become_records(output_of, server, version, header, val
     assert b"<soap:Body><List>&lt;/List&gt;</List></soap:Body>" in request.body
 
 
+async def test_a_soap_list_may_be_empty_but_not_missing(output_of, server):
+    text = pipeline(soap(server.url, dataField="Envelope.Body.Items.Item"))
+    for empty in ("<Items/>", "<Items>\n</Items>", '<Items count="0"/>'):
+        server.answer("/soap", envelope(empty))
+        assert await output_of(text) == []
+    for other in ("<Rows/>", "<Items><Row/></Items>"):
+        server.answer("/soap", envelope(other))
+        with pytest.raises(ShiftbellError, match="no dataField"):
+            await output_of(text)
+
+
 @pytest.mark.parametrize(
     ("answer", "status", "words"),
     [

@@ -4,6 +4,7 @@ import pytest
 
 from shiftbell.documents import load
 from shiftbell.errors import ShiftbellError
+from shiftbell.forms import integration
 from shiftbell.triggers import describe
 from shiftbell.variables import VariableError, resolve
 from shiftbell_agent.tasks import execute
@@ -95,6 +96,7 @@ def test_a_timer_that_stops_says_so(schedules_in):
         ("- beans: []", "'beans' is not supported"),
         ("- just text", "Each item is"),
         (direct("a", "log: x") * 2, "Two routes start from direct:a"),
+        ("- from: { uri: 'timer:t', steps: [log: x] }\n" * 2, "Several routes go by 't'"),
         (INTEGRATION, "has no routes"),
         ("greeting: hello", "This is not a document"),
     ],
@@ -110,20 +112,28 @@ def test_every_bad_step_is_reported_on_its_own_line(problems_in):
 
 
 def test_an_integration_names_and_joins_the_routes_of_its_folder(write):
-    integration = write("hello/integration.yaml", INTEGRATION)
+    file = write("hello/integration.yaml", INTEGRATION)
     write("hello/main.yaml", TIMER)
     write("hello/shared.yaml", direct("transform", "log: done"))
-    documents = load([integration.parent])
+    documents = load([file.parent])
     [schedule] = documents.schedules
     assert (schedule.name, schedule.singleton, documents.notes) == ("sandbox/hello", False, [])
-    assert integration in documents.depends_on
+    assert file.parent in documents.depends_on
 
     write("hello/integration.yaml", INTEGRATION + "spec: { singleton: true, timeout: 1m }")
     write("hello/payroll.yaml", QUARTZ)
-    assert [(s.name, s.singleton, s.timeout) for s in load([integration.parent]).schedules] == [
+    assert [(s.name, s.singleton, s.timeout) for s in load([file.parent]).schedules] == [
         ("sandbox/hello-tick", True, 60_000),
         ("sandbox/hello-nightly", True, 60_000),
     ]
+
+
+def test_a_folder_of_routes_is_looked_through_once(write, monkeypatch):
+    files = [write(f"jobs/{n}.yaml", TIMER) for n in range(20)]
+    read = []
+    monkeypatch.setattr(integration, "read_bytes", lambda file: read.append(file) or b"")
+    assert len(load([files[0].parent]).schedules) == 20
+    assert sorted(read) == sorted(files)
 
 
 @pytest.mark.parametrize("text", ["", INTEGRATION + "spec: [", INTEGRATION + "spec: {a: b}"])

@@ -84,7 +84,7 @@ class Client:
         timeout: Millis,
         shown_as: str | None = None,
     ) -> Answer:
-        request = f"{method} {_without_credentials(shown_as or str(url))}"
+        request = f"{method} {_without_credentials(shown_as or url.human_repr())}"
         try:
             async with self._session.request(
                 method,

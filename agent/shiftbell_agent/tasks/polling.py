@@ -57,7 +57,18 @@ async def poll_soap(source: SoapPolling, values: Mapping[str, str]) -> Rows:
         raise ShiftbellError(endpoint.masked(f"{name} is a SOAP fault: {_describe(fault)}"))
     if answer.status >= 300:
         raise endpoint.failure(answer)
-    return rows_in(msgspec.json.encode(document), source.data_field or "Envelope.Body", name)
+    data_field = source.data_field or "Envelope.Body"
+    # XML has no empty list: with no items, there is only the element that would hold them.
+    *holder, item = data_field.split(".")
+    if not item.startswith("@") and _is_empty_element(_find(document, *holder)):
+        return []
+    return rows_in(msgspec.json.encode(document), data_field, name)
+
+
+def _is_empty_element(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(key.startswith("@") for key in value)
+    return isinstance(value, str) and not value.strip()
 
 
 def _soap_headers(version: str, action: str) -> dict[str, str]:

@@ -28,7 +28,10 @@ def command(paths: tuple[Path, ...], as_json: bool) -> None:
         "deployment": len(documents.deployments),
     }
     if not documents.problems and not any(counts.values()):
-        raise InvalidError(f"There are no documents in {listed(map(str, paths))}.")
+        raise InvalidError(
+            f"There are no schedules in {listed(map(str, paths))}. "
+            "For an integration, give the folder with its routes."
+        )
 
     if as_json:
         print_json(

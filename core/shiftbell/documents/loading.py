@@ -7,7 +7,7 @@ from pathlib import Path
 from shiftbell.api.deploying import DeploymentSpec, VariableSpec
 from shiftbell.documents import checks, translating
 from shiftbell.documents.reading import read_sources
-from shiftbell.documents.source import MAX_PROBLEMS, Place, Problem, Source
+from shiftbell.documents.source import MAX_PROBLEMS, Place, Problem, Source, Survey
 from shiftbell.errors import InvalidError
 from shiftbell.schedule import Schedule
 from shiftbell.wording import listed, nearest, quoted
@@ -43,13 +43,14 @@ class Documents:
         if self.problems:
             raise InvalidError("\n".join(map(str, self.problems)))
 
-    def read(self, file: Path) -> None:
+    def read(self, file: Path, survey: Survey) -> None:
         known, is_empty = len(self.problems), True
         for source in read_sources(file):
             is_empty = False
             if isinstance(source, Problem):
                 self.problems.append(source)
             else:
+                source.survey = survey
                 self._add(source)
             if len(self.problems) - known > MAX_PROBLEMS:
                 del self.problems[known + MAX_PROBLEMS :]
@@ -89,14 +90,16 @@ def load(paths: Iterable[Path | str]) -> Documents:
     documents = Documents()
     # A file that two of the paths lead to is read once.
     files = {os.path.abspath(file): file for path in paths for file in files_under(Path(path))}
+    survey: Survey = {}
     for file in files.values():
-        documents.read(file)
+        documents.read(file, survey)
     return documents
 
 
-def load_file(file: Path) -> Documents:
+def load_file(file: Path, survey: Survey | None = None) -> Documents:
+    """Files that are loaded in one go share a `survey`, which starts empty."""
     documents = Documents()
-    documents.read(file)
+    documents.read(file, {} if survey is None else survey)
     return documents
 
 

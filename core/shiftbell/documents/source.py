@@ -9,6 +9,7 @@ from msgspec import Struct
 MAX_PROBLEMS = 200  # in one file; reading it stops there
 
 type KeyPath = tuple[str | int, ...]
+type Survey = dict[Path, Any]  # what one load has learnt of each folder, to look only once
 type Entry = tuple[int, str | int]  # the id of a mapping or list, and a key in it
 
 
@@ -50,6 +51,7 @@ class Source:
         self.problems: list[Problem] = []
         self.notes: list[Problem] = []
         self.depends_on: list[Path] = []  # other files that were read on its behalf
+        self.survey: Survey = {}
         self._lines = lines or {}
         self._nulls = nulls or {}
         self._stand_ins: set[KeyPath] = set()

@@ -1,6 +1,7 @@
 """An integration: a file that gives a name and policies to the routes in its folder."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,15 +33,18 @@ class Integration(NamedTuple):
     others: list[Source]  # its other lists of routes
 
 
+class _Folder(NamedTuple):
+    """The files that may hold each, judged by a quick look that spares parsing the rest."""
+
+    files: list[Path]
+    integrations: list[Path]
+    routes: list[Path]
+
+
 def check_integration(source: Source) -> None:
     _read_integration(source)
-    if source.file.is_file():
-        files = _yaml_in(source.file.parent)
-        if not any(_mentions(file, _ROUTE) for file in files):
-            source.depends_on += [source.file.parent, *files]
-            source.complain(
-                (), "This integration has no routes. Put a YAML file of them beside it."
-            )
+    if source.file.is_file() and not _folder_of(source).routes:
+        source.complain((), "This integration has no routes. Put a YAML file of them beside it.")
 
 
 def _read_integration(source: Source) -> Integration:
@@ -57,15 +61,14 @@ def integration_of(routes: Source) -> Integration:
     """The one in the same file, else the one in the folder, else the file on its own."""
     if routes.file.is_file():
         own = [s for s in _sources_in(routes.file) if s.line != routes.line]
-        beside = [file for file in _yaml_in(routes.file.parent) if file != routes.file]
-        routes.depends_on += [routes.file.parent, *beside]
+        folder = _folder_of(routes)
     else:  # standard input
-        own, beside = [], []
+        own, folder = [], _Folder([], [], [])
     found = [source for source in own if _is_integration(source)]
     if not found:
-        found = [source for file in beside for source in _integrations_for_the_folder(file)]
+        found = _gather(_integrations_for_the_folder, folder.integrations, routes)
         if found:
-            own += [source for file in beside for source in _routes_for_the_folder(file)]
+            own += _gather(_routes_for_the_folder, folder.routes, routes)
     others = [source for source in own if isinstance(source.data, list)]
     if not found:
         stem = routes.file.stem.removesuffix(".camel") if routes.file.is_file() else "routes"
@@ -79,9 +82,32 @@ def integration_of(routes: Source) -> Integration:
     return integration._replace(others=others)
 
 
-def _yaml_in(folder: Path) -> list[Path]:
-    found = folder.glob("[!.]*.y*ml", case_sensitive=False)
-    return sorted(file for file in found if file.is_file())
+def _folder_of(source: Source) -> _Folder:
+    path = source.file.parent
+    if path not in source.survey:
+        source.survey[path] = _look_at(path)
+    folder: _Folder = source.survey[path]
+    source.depends_on += [path, *folder.files]
+    return folder
+
+
+def _look_at(path: Path) -> _Folder:
+    folder = _Folder([], [], [])
+    for file in sorted(filter(Path.is_file, path.glob("[!.]*.y*ml", case_sensitive=False))):
+        try:
+            content = read_bytes(file)
+        except InvalidError:
+            content = b""
+        folder.files.append(file)
+        if file.stem == "integration" or _KIND.search(content):
+            folder.integrations.append(file)
+        if _ROUTE.search(content):
+            folder.routes.append(file)
+    return folder
+
+
+def _gather(read: Callable[[Path], list[Source]], files: list[Path], own: Source) -> list[Source]:
+    return [source for file in files if file != own.file for source in read(file)]
 
 
 def _is_integration(source: Source) -> bool:
@@ -90,14 +116,6 @@ def _is_integration(source: Source) -> bool:
 
 def _sources_in(file: Path) -> list[Source]:
     return [source for source in read_sources(file) if isinstance(source, Source)]
-
-
-def _mentions(file: Path, pattern: re.Pattern[bytes]) -> bool:
-    """Spares parsing every other document in a large folder."""
-    try:
-        return bool(pattern.search(read_bytes(file)))
-    except InvalidError:
-        return False
 
 
 def _whole(file: Path) -> list[Source]:
@@ -110,11 +128,11 @@ def _whole(file: Path) -> list[Source]:
 
 
 def _integrations_for_the_folder(file: Path) -> list[Source]:
-    sources = _whole(file) if file.stem == "integration" or _mentions(file, _KIND) else []
+    sources = _whole(file)
     has_own_routes = any(isinstance(source.data, list) for source in sources)
     return [] if has_own_routes else list(filter(_is_integration, sources))
 
 
 def _routes_for_the_folder(file: Path) -> list[Source]:
-    sources = _whole(file) if _mentions(file, _ROUTE) else []
+    sources = _whole(file)
     return [] if any(map(_is_integration, sources)) else sources

@@ -1,5 +1,6 @@
 """Camel routes. Each one that starts from a timer or a cron becomes a schedule."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -41,6 +42,7 @@ def route_schedules(source: Source) -> list[Schedule]:
     direct = _direct_routes(entries, source)
     # With no timer or cron, the first route is what runs when the schedule is asked to.
     starts = [entry for entry in entries if entry.trigger] or entries[:1]
+    _check_ids(starts, source)
     return [
         _schedule(entry, direct, integration, alone=len(starts) == 1)
         for entry in starts
@@ -58,6 +60,15 @@ def _schedule(
         task=task_of("route", RouteSpec(entry.route, direct)),
         **fields,
     )
+
+
+def _check_ids(starts: list[_Entry], source: Source) -> None:
+    """Each one names a schedule."""
+    counts = Counter(entry.route.id for entry in starts)
+    for entry in starts:
+        if entry.source is source and counts[entry.route.id] > 1:
+            message = f"Several routes go by {quoted(entry.route.id)}. Give each its own id."
+            source.complain(entry.at, message)
 
 
 def _direct_routes(entries: list[_Entry], source: Source) -> dict[str, Route]:
