@@ -46,6 +46,12 @@ async def test_next_shows_a_cron_in_words_whatever_the_hosts_zone(shiftbell):
     assert "in quotes" in (await shiftbell("next", "0", "2", "a.yaml", code=2)).err
 
 
+async def test_next_follows_a_timers_delay_and_count(shiftbell):
+    route = "- from: { uri: 'timer:t?period=1m&delay=5m&repeatCount=2', steps: [log: hi] }"
+    [row] = (await shiftbell("next", "-", "--after", "2027-01-04", "--json", stdin=route)).rows
+    assert row["next"] == ["2027-01-04T00:05:00Z", "2027-01-04T00:06:00Z"]
+
+
 @pytest.mark.parametrize("args", [("validate", ROOT / "examples/backup.yaml"), ("next", "@daily")])
 async def test_the_quick_commands_load_no_heavy_library(shiftbell, args):
     result = await shiftbell(*args, env={"PYTHONPROFILEIMPORTTIME": "1"})

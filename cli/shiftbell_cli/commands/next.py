@@ -79,7 +79,8 @@ def _previews_of(path: str, values: dict[str, str], after: Millis, count: int) -
         resolved = resolve_times(schedule, documents.values_for(schedule) | values)
         trigger = trigger_of(resolved) if resolved else None
         shown = resolved or schedule
-        ticks = _ticks(trigger, after, count) if trigger else []
+        most = min(count, schedule.repeat_count or count)
+        ticks = _ticks(trigger, after + max(schedule.delay - 1, 0), most) if trigger else []
         words = describe(schedule, resolved)
         yield Preview(schedule.name, shown.cron, shown.timezone, words, ticks)
 
