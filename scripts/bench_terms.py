@@ -86,6 +86,10 @@ def all_armed(placements):
     return all(placement.failover_armed for placement in placements)
 
 
+def _sealed(member):
+    return any(seat.closed for seat in member.seats.values())
+
+
 async def measure(site, options):
     source = random.Random(options.seed)
     schedules = [
@@ -126,8 +130,15 @@ async def measure(site, options):
         if agent.name in dead:
             lives[agent.name].cancel()
             del fleet[identity]
-    took, _ = await timed(site, lambda placements: all(p.leader not in dead for p in placements))
-    print(f"{len(dead)} leaders died at once: all were replaced within {took:.0f} s")
+    began = time.monotonic()
+    orphans = [
+        agent.member for agent in fleet.values() if agent.member.leaders.keys() - fleet.keys()
+    ]
+    await eventually(
+        lambda: all(m.leaders.keys() <= fleet.keys() and not _sealed(m) for m in orphans)
+    )
+    took = time.monotonic() - began
+    print(f"{len(dead)} leaders died at once: the last standby led after {took:.1f} s")
 
 
 async def main():

@@ -93,7 +93,8 @@ def _rows_for(world):
     else:
         rows = [lone_agent_reboots_without_the_hub, others_wait_for_an_offline_leader]
     if term.standby:
-        rows += [leader_dies, leader_is_cut_off, standby_dies, pair_cannot_reach_each_other]
+        rows += [leader_dies, leader_is_cut_off, leader_hears_nobody]
+        rows += [standby_dies, pair_cannot_reach_each_other]
     if len(world.agents) > 1:
         rows += [leader_shuts_down, another_is_promoted]
     return rows
@@ -165,6 +166,14 @@ def leader_dies(world, leader):
 def leader_is_cut_off(world, leader):
     _cut(world, leader.name, HUB, *world.agents)
     _standby_takes_over(world, leader)
+
+
+def leader_hears_nobody(world, leader):
+    for other in (HUB, *world.agents):
+        world.blocks[other, leader.name] = FOR_GOOD, False
+    standby = _standby(world).name
+    ran = _pass(world, (2 * TIMINGS.silence + 3 * TIMINGS.round) // SECOND)
+    _require(ran[-1] == standby, ran)
 
 
 def two_are_down(world, leader):

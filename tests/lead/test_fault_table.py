@@ -16,11 +16,11 @@ now = Clock().now
 PAST_ANY_GRANT = 6 * SECOND
 
 
-async def every_tick_runs_on(plant, node, seconds):
-    """From the first tick of all, until some way into the fault."""
+async def every_tick_runs_on(plant, node, seconds, since=None):
+    """From the first tick of all, unless told otherwise, until some way into the fault."""
     through = now() + seconds * SECOND
     await plant.runs_on(node, after=through)
-    await eventually(lambda: not plant.ticks_not_run(plant.stamps[0].tick, through))
+    await eventually(lambda: not plant.ticks_not_run(since or plant.stamps[0].tick, through))
     assert {stamp.agent for stamp in plant.stamps} == {node.name}
 
 
@@ -30,12 +30,13 @@ async def a_lone_agent_reboots_without_the_hub_while_a_newcomer_waits(plant):
     await plant.runs_on(lone, after=0)
     lone.uplink.cut()
     assert await lone.service.stop() == 0
+    rebooted_at = now()
     lone.service.start()
     await plant.add("b")
     await plant.placed(lambda placement: "b waits for a" in placement.why_not_armed)
-    await every_tick_runs_on(plant, lone, 2)
+    await every_tick_runs_on(plant, lone, 2, rebooted_at)
     plant.site.hub.kill()
-    await every_tick_runs_on(plant, lone, 2)
+    await every_tick_runs_on(plant, lone, 2, rebooted_at)
 
 
 async def a_pair_loses_the_leaders_uplink_and_then_the_hub(plant):

@@ -6,6 +6,7 @@ import pytest
 
 from shiftbell.errors import ConflictError
 from shiftbell.times import MINUTE, SECOND
+from shiftbell_agent.leadership import Leadership
 from shiftbell_hub.hub import HubOptions
 from shiftbell_hub.maintenance import back_up, restore
 from shiftbell_hub.server import serving
@@ -91,9 +92,11 @@ async def test_two_hubs_share_a_pair_and_the_end_of_one_moves_no_leader(
                 leader, standby = await crew.pair(urls=(balancer.url, None))
                 term = (await crew.placement()).term
             await crew.seen("a", "away")
-            for _ in range(5):
+            heard = standby.agent.part(Leadership).member._leaders[crew.identities["a"]]
+            while (await crew.standing()).silence == "none":
                 await crew.jump(2 * SECOND)
-            await crew.seen("a", "away", "expected")
+                await eventually(lambda: heard.heard_at == clock.monotonic())
+            assert (await crew.standing()).silence == "since-restart"
 
             balancer.targets = [int(hub.url.rpartition(":")[2])]
             await crew.seen("a", "new")

@@ -6,8 +6,10 @@ import pytest
 
 from shiftbell.errors import ConflictError, NotFoundError
 from shiftbell.times import HOUR, MINUTE, SECOND
+from shiftbell_agent.uplink import Uplink
 from tests.lead.crew import ENV, NAME, seat_of
 from tests.support.clock import START
+from tests.support.ports import reserved_port
 from tests.support.proxy import Proxy
 from tests.support.rig import Gate
 from tests.support.waiting import eventually
@@ -217,7 +219,7 @@ async def test_standing_down_needs_the_hub_and_only_the_hubs_silence(crew):
         await eventually(lambda: not seat_of(leader).leads(crew.identities["a"]))
 
         async def flushed():
-            return leader.agent.parts[1].sync.backlog == 0 and await crew.records()
+            return leader.agent.part(Uplink).sync.backlog == 0 and await crew.records()
 
         # Those ticks were the successor's, so only its word on them counts.
         assert {record["agent"] for record in await eventually(flushed)} == {"b"}
@@ -243,9 +245,13 @@ async def test_a_pair_that_cannot_reach_each_other_says_so_and_runs_on_the_hubs_
 @on_sqlite
 async def test_the_standby_keeps_its_port_and_grants_after_a_restart_without_the_hub(crew):
     async with Proxy(port_of(crew.hub)) as uplink:
-        leader, standby = await crew.pair(urls=(uplink.url, uplink.url))
+        leader = await crew.lone(url=uplink.url)
+        standby = await crew.add("b", uplink.url, peer_listen=("127.0.0.1", reserved_port()))
+        await crew.jump(5 * SECOND)
+        await crew.placed(lambda placement: placement.failover_armed)
         uplink.cut()
         await standby.stop()
+        del standby.options["peer_listen"]
         await standby.start()
         await crew.jump(50 * SECOND)
 

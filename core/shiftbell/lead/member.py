@@ -16,7 +16,6 @@ from shiftbell.wire import lead as wire
 from shiftbell.wire.lead import Ask, Grants, Posting, Postings, Report, Statement
 
 HUB = ""  # among grantors
-DEAF_AFTER = 3  # asks in a row with no answer
 LOST_THE_LEAD = "this agent was down or cut off, and lost the lead"
 
 
@@ -83,7 +82,7 @@ class Member:
         self._reported_at = uptime
         self._shifting: set[str] = set()  # their permit depends on the time
         self._leaders: dict[AgentId, _Leader] = {}
-        self._unanswered: dict[AgentId, int] = {}
+        self._unanswered_since: dict[AgentId, Millis] = {}
         self._busy: dict[str, Millis] = {}
         self._stepped_at = uptime
         self._round_at = uptime
@@ -110,7 +109,7 @@ class Member:
         self.disconnected()
         self._connected = self._greeting = True
         self._said_leaving = False
-        self._unanswered.pop(HUB, None)
+        self._unanswered_since.pop(HUB, None)
 
     def disconnected(self) -> None:
         """What the hub wanted may no longer be so. It will say again."""
@@ -146,7 +145,7 @@ class Member:
             self._sit(schedule, seat, now, uptime)
 
     def granted(self, grantor: AgentId, message: Grants, now: Millis) -> None:
-        self._unanswered.pop(grantor, None)
+        self._unanswered_since.pop(grantor, None)
         for schedule, (number, through) in message.ticks.items():
             before = self._asking.get(schedule)
             if before and (seat := rules.extend(before, number, through)) is not before:
@@ -314,13 +313,12 @@ class Member:
             grantor = peer.identity if peer else HUB
             if wanted or news or uptime >= self._beat_at.get(grantor, uptime):
                 self._beat_at[grantor] = uptime + self._timings.beat - self._timings.round // 2
-                asks[peer] = self._ask(grantor, wanted, now)
+                asks[peer] = self._ask(grantor, wanted, now, uptime)
         return asks
 
-    def _ask(self, grantor: AgentId, wants: wire.Ticks, now: Millis) -> Ask:
-        unanswered = self._unanswered.get(grantor, 0)
-        self._unanswered[grantor] = unanswered + 1
-        return Ask(now, wants, self._busy, deaf=unanswered >= DEAF_AFTER)
+    def _ask(self, grantor: AgentId, wants: wire.Ticks, now: Millis, uptime: Millis) -> Ask:
+        waited = uptime - self._unanswered_since.setdefault(grantor, uptime)
+        return Ask(now, wants, self._busy, deaf=waited >= self._timings.silence)
 
     def _report(self, ask: Ask | None, now: Millis, uptime: Millis) -> Report | None:
         hello, self._greeting = self._greeting, False
@@ -335,7 +333,7 @@ class Member:
         self._to_state.clear()
         self._said_leaving = self.leaving
         if ask is None and self._asking:
-            ask = self._ask(HUB, {}, now)
+            ask = self._ask(HUB, {}, now, uptime)
         return Report(statements, ask, bool(ask or self._seconding), hello, self.leaving)
 
     def _holds(self, schedule: str) -> wire.Holds:

@@ -88,9 +88,7 @@ def hear(
             claimed = term.taken.including(statement.claims, now + horizon)
             return replace(row, spent=claimed.through(statement.through))
         case wire.Sealed() if agent == term.standby and row.spent is not None:
-            busy_until = row.busy_until
-            if statement.busy_at is not None and statement.busy_at >= row.busy_at:
-                busy_until = now + statement.busy_for if statement.busy_for else None
+            busy_until = _busy_until(row, statement, now)
             return depose(row, agent, row.spent.through(statement.granted), "silent", busy_until)
         case wire.Released(claims=claims, settled=settled) if agent == term.leader:
             taken = term.taken.including(claims, now + horizon)
@@ -166,6 +164,14 @@ def renew(row: Standing, standby: AgentId | None, stand_down: bool) -> Standing:
         busy_at=row.busy_at,
         promoted=row.promoted,
     )
+
+
+def _busy_until(row: Standing, sealed: wire.Sealed, now: Millis) -> Millis | None:
+    """Rule 9. Whichever of the hub and the standby heard the leader later knows better."""
+    by_standby = now + sealed.busy_for if sealed.busy_for else None
+    if sealed.busy_at == row.busy_at:
+        return row.busy_until or by_standby
+    return by_standby if (sealed.busy_at or 0) > row.busy_at else row.busy_until
 
 
 def _confirm(row: Standing, agent: AgentId, holds: wire.Holds, epoch: int) -> Standing:
