@@ -120,9 +120,17 @@ async def _keep_running(loop: Loop, hub: Hub) -> None:
     while True:
         try:
             return await loop(hub)
-        except Exception as error:
-            if str(error) != reported:
-                expected = isinstance(error, ShiftbellError)
-                log.error("%s failed: %s", loop.__name__, error, exc_info=not expected)
-            reported = str(error)
+        except Exception as error:  # noqa: BLE001 - logged, and the loop starts again
+            cause = _cause_of(error)
+            if str(cause) != reported:
+                trace = None if isinstance(cause, ShiftbellError) else error
+                log.error("%s failed: %s", loop.__name__, cause, exc_info=trace)
+            reported = str(cause)
         await asyncio.sleep(1)
+
+
+def _cause_of(error: Exception) -> Exception:
+    """A loop with several tasks fails with a group, whose own text says nothing."""
+    while isinstance(error, ExceptionGroup):
+        error = (error.split(ShiftbellError)[1] or error).exceptions[0]
+    return error
