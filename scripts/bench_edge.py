@@ -15,6 +15,7 @@ import subprocess
 import time
 from datetime import datetime
 from itertools import chain
+from operator import not_
 
 from outbox_bench import (
     Proxy,
@@ -30,6 +31,7 @@ from outbox_bench import (
 from shiftbell.errors import NotFoundError
 from shiftbell_agent.store import DEFAULT_MAX_DISK
 
+STAMP = 'date "+$SHIFTBELL_SCHEDULED_AT %s.%N" >> stamps'
 SLOW_SYNC = """
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -140,21 +142,43 @@ async def sync(site, options):
     shim = site.folder / "slow-sync.so"
     compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", shim]
     subprocess.run(compiler, input=SLOW_SYNC, text=True, check=True)
-    stamps, ticks = site.folder / "stamps", 8 if options.quick else 100
-    script = f'date "+$SHIFTBELL_SCHEDULED_AT %s.%N" >> {stamps}'
-    agent = await agent_running(site, script, every="1s")
+    agent = await agent_running(site, STAMP, every="1s")
     for label, preload in (("as they are", ""), ("slowed to 50 ms", str(shim))):
         await agent.stop()
         agent.env["LD_PRELOAD"] = preload
         agent.start()
         await asyncio.sleep(4)
-        stamps.write_text("")
-        await asyncio.sleep(ticks)
-        late = [
-            (float(began) - datetime.fromisoformat(tick).timestamp()) * 1000
-            for tick, began in map(str.split, stamps.read_text().splitlines())
-        ]
-        print(f"Lateness of {len(late)} ticks, with syncs {label}: {spread(late)}")
+        late = await lateness(site, asyncio.sleep(8 if options.quick else 100))
+        print(f"With syncs {label}: {late}")
+
+
+async def backlog(site, options):
+    count = 200_000 if options.quick else 1_000_000
+    agent = await agent_running(site, STAMP, every="1s")
+    await agent.stop()
+    schedules = [f"plant/old-{n}" for n in range(20)]
+    await fill_outbox(
+        site.folder / "edge", (r for r, _ in past_runs(count, options.seed, schedules))
+    )
+
+    async def backlog_is(test):
+        return test((await site.client.list_agents())[0].backlog)
+
+    agent.start()
+    await eventually(lambda: backlog_is(bool))
+    late = await lateness(site, eventually(lambda: backlog_is(not_), patience=900))
+    print(f"While {count:,} records are sent: {late}; {memory_mib(agent, 'VmHWM'):.0f} MiB at most")
+
+
+async def lateness(site, meanwhile):
+    stamps = site.folder / "stamps"
+    stamps.write_text("")
+    await meanwhile
+    late = [
+        (float(began) - datetime.fromisoformat(tick).timestamp()) * 1000
+        for tick, began in map(str.split, stamps.read_text().splitlines())
+    ]
+    return f"{len(late)} ticks were late by {spread(late)}"
 
 
 async def memory(site, options):
@@ -168,7 +192,7 @@ async def memory(site, options):
     print(f"Memory at each tenth of {total:,} runs, MiB: {' '.join(samples)}")
 
 
-SCENES = {scene.__name__: scene for scene in (idle, run, month, sync, memory)}
+SCENES = {scene.__name__: scene for scene in (idle, run, month, sync, backlog, memory)}
 
 
 async def main():

@@ -19,7 +19,7 @@ from shiftbell.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
-from shiftbell.times import Millis
+from shiftbell.times import MINUTE, Millis
 from shiftbell.wire.session import Hello, Ping, Pong, Refusal, identity_of
 from shiftbell_hub import admission
 from shiftbell_hub.admission import Seat
@@ -101,6 +101,7 @@ class Gateway:
         self._probing: set[AgentLink] = set()
         self._doubled: set[AgentLink] = set()
         self._tasks: set[asyncio.Task[None]] = set()
+        self._last_logged: tuple[type, int] | None = None
         hub.bus.on(admission.PROBE, self._on_probe)
         hub.bus.on(admission.REPLACED, self._on_replaced)
         hub.bus.on(TOKENS_CHANGED, lambda _: self.spawn(self._cut_revoked()))
@@ -112,6 +113,16 @@ class Gateway:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+    def explained(self, error: Exception) -> ShiftbellError:
+        """The error as an agent may be told it. One that is unexpected is logged, but not by
+        every link of a fleet at every try."""
+        if isinstance(error, ShiftbellError):
+            return error
+        if (occasion := (type(error), self._hub.clock.monotonic() // MINUTE)) != self._last_logged:
+            self._last_logged = occasion
+            log.error("Serving an agent failed.", exc_info=error)
+        return UnavailableError("The hub failed; its log says why.")
 
     async def stop(self, _: web.Application) -> None:
         for task in self._tasks:
@@ -147,7 +158,7 @@ class Gateway:
             await self._open(link, hello)
             await self._listen(link, channel)
         except Exception as error:  # noqa: BLE001 - one link's failure must not touch the others
-            reason = str(explained(error))
+            reason = str(self.explained(error))
         channel.send(Refusal(reason))
         await self._close(link, reason)
 
@@ -192,7 +203,7 @@ class Gateway:
             try:
                 await hook(self._hub, link)
             except Exception as error:  # noqa: BLE001 - the other hooks must still run
-                explained(error)
+                self.explained(error)
         if self._seated.get(link.identity) is link:
             del self._seated[link.identity]
         del self._by_id[link.seat.link_id]
@@ -241,14 +252,6 @@ class Gateway:
         """After missed topics, all that was sent on a link may be out of date."""
         for link in self._by_id.values():
             link.end(UnavailableError("The hub lost touch with its database."))
-
-
-def explained(error: Exception) -> ShiftbellError:
-    """The error as an agent may be told it. Anything unexpected goes to the log."""
-    if isinstance(error, ShiftbellError):
-        return error
-    log.error("Serving an agent failed.", exc_info=error)
-    return UnavailableError("The hub failed; its log says why.")
 
 
 def _replaced() -> ShiftbellError:

@@ -27,7 +27,7 @@ from shiftbell.wire.session import (
 )
 from shiftbell_hub import admission, history
 from shiftbell_hub.admission import Seat
-from shiftbell_hub.gateway import AgentLink, Gateway, explained
+from shiftbell_hub.gateway import AgentLink, Gateway
 from shiftbell_hub.hub import Hub
 from shiftbell_hub.lead.successions import own_records
 from shiftbell_hub.tables.agents import agents
@@ -201,6 +201,6 @@ class Ingest:
             rejections = tuple(why for why, _ in contents.rejected[:MOST_REJECTIONS_TOLD])
             link.send(Receipt(marks, round((monotonic() - arrived) * SECOND), rejections))
         except Exception as error:  # noqa: BLE001 - the agent keeps the batch, and is told why
-            link.end(explained(error))
+            link.end(self._hub.part(Gateway).explained(error))
         finally:
             self._busy.discard(link)

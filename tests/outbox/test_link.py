@@ -48,6 +48,12 @@ async def until_disconnected(hub, name="line-1"):
     await eventually(is_away)
 
 
+async def next_of(channel, kind):
+    while not isinstance(message := await channel.receive(PATIENCE), kind):
+        pass
+    return message
+
+
 @asynccontextmanager
 async def greeted(url, token, process="a", key=b"k" * 32):
     """A bare link, which answers nothing by itself."""
@@ -152,11 +158,11 @@ async def test_an_identity_is_held_across_hubs(hub, token):
     async with another_hub(hub) as other, greeted(hub.url, token) as (first, _):
         async with greeted(other.url, token, process="b") as (_, answer):
             assert "same identity" in answer.reason
-        assert await first.receive(PATIENCE) == Ping()
+        await next_of(first, Ping)
         first.send(Pong())
         async with greeted(other.url, token) as (_, answer):
             assert isinstance(answer, Welcome)
-            assert "newer link" in (await first.receive(PATIENCE)).reason
+            assert "newer link" in (await next_of(first, Refusal)).reason
             assert (await hub.db.read(agent_named, "devtest", "line-1")).connected
 
 
@@ -261,6 +267,6 @@ async def test_the_hub_measures_skew_and_hears_when_the_clock_is_set(hub, token,
 async def test_a_bad_message_ends_its_link_with_the_reason(hub, token, message, reason):
     async with greeted(hub.url, token) as (channel, _):
         channel.send(message)
-        assert reason in (await channel.receive(PATIENCE)).reason
-        with pytest.raises(UnavailableError):
-            await channel.receive(PATIENCE)
+        assert reason in (await next_of(channel, Refusal)).reason
+        with pytest.raises(UnavailableError, match="closed"):
+            await next_of(channel, Refusal)

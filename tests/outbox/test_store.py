@@ -7,6 +7,7 @@ import sqlite3
 import stat
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -172,6 +173,20 @@ async def test_on_a_full_disk_output_makes_room_for_records_until_the_disk_clear
     assert not store.disk_is_full
     assert (store.folder / "reserve").exists()
     assert (notices(store)[-1], chunks(store)[-1]) == ("The disk has room again.", 400)
+
+
+async def test_an_agent_that_starts_on_a_full_disk_keeps_to_the_file_it_has(tmp_path, monkeypatch):
+    async with opened(tmp_path) as store:
+        await flood(store, range(100))
+    size = (tmp_path / "agent.db").stat().st_size
+    (tmp_path / "reserve").unlink()
+    monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(f_bavail=0, f_frsize=4096))
+    async with opened(tmp_path) as store:
+        for n in range(100, 200):
+            await flood(store, [n])
+    assert runs(store) == list(range(200))
+    assert chunks(store)[-1] == 199
+    assert (tmp_path / "agent.db").stat().st_size <= size
 
 
 @pytest.mark.parametrize("database", [None])

@@ -81,9 +81,14 @@ class Budget:
         self._reserve = folder / "reserve"
         self._reserve_size = 4 * self.step
 
-    def prepare(self, db: sqlite3.Connection) -> None:
-        db.execute(f"PRAGMA wal_autocheckpoint = {self.step // PAGE_SIZE}")
-        db.execute(f"PRAGMA journal_size_limit = {2 * self.step}")
+    def check_disk(self, db: sqlite3.Connection) -> None:
+        """The disk counts as full until there is plenty of room for the reserve."""
+        if self._claim_reserve():
+            self.disk_is_full, self.limit = False, self._usual_limit
+            db.execute(f"PRAGMA wal_autocheckpoint = {self.step // PAGE_SIZE}")
+            db.execute(f"PRAGMA journal_size_limit = {2 * self.step}")
+        elif not self.disk_is_full:
+            self.meet_full_disk(db)
 
     def make_room(self, db: sqlite3.Connection, wanted: int) -> bool:
         """Shed until `wanted` more bytes fit. Says whether anything unconfirmed was lost."""
@@ -121,27 +126,27 @@ class Budget:
         return freed > 0
 
     def give_up_reserve(self) -> None:
-        self.disk_is_full = True
         self._reserve.unlink(missing_ok=True)
 
     def meet_full_disk(self, db: sqlite3.Connection) -> None:
-        """Live within the room that the store already has. Even deleting needs the reserve."""
-        self.give_up_reserve()
+        """Live within the room that the database and its journal already have."""
+        self.give_up_reserve()  # even deleting takes room
+        self.disk_is_full = True
         self.limit = min(self.limit, used_bytes(db) - self.step // 2)
+        db.execute("PRAGMA wal_autocheckpoint = 1")
         db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
-    def claim_reserve(self) -> None:
-        """Set room aside, if there is plenty; that also ends a spell of full disk."""
+    def _claim_reserve(self) -> bool:
         try:
-            if not self._reserve.exists() or self._reserve.stat().st_size != self._reserve_size:
-                disk = os.statvfs(self._reserve.parent)
-                if disk.f_bavail * disk.f_frsize < 2 * self._reserve_size:
-                    return
-                self._reserve.touch(mode=0o600)
-                with self._reserve.open("wb") as file:
-                    os.posix_fallocate(file.fileno(), 0, self._reserve_size)
+            if self._reserve.exists() and self._reserve.stat().st_size == self._reserve_size:
+                return True
+            disk = os.statvfs(self._reserve.parent)
+            if disk.f_bavail * disk.f_frsize < 2 * self._reserve_size:
+                return False
+            self._reserve.touch(mode=0o600)
+            with self._reserve.open("wb") as file:
+                os.posix_fallocate(file.fileno(), 0, self._reserve_size)
         except OSError:
-            self._reserve.unlink(missing_ok=True)
-        else:
-            self.disk_is_full = False
-            self.limit = self._usual_limit
+            self.give_up_reserve()
+            return False
+        return True

@@ -52,8 +52,7 @@ class Committer:
         self._reported_full = False
 
     def prepare(self, db: sqlite3.Connection) -> None:
-        self.budget.prepare(db)
-        self.budget.claim_reserve()
+        self.budget.check_disk(db)
         self.used = used_bytes(db)
         self.has_unreported_loss = loss_of(db).first_time is not None
 
@@ -63,7 +62,7 @@ class Committer:
         """Gives the notices that it added of its own accord."""
         if self.budget.disk_is_full and monotonic >= self._next_recheck:
             self._next_recheck = monotonic + FULL_DISK_RECHECK
-            self.budget.claim_reserve()
+            self.budget.check_disk(db)
         try:
             return self._write(db, staged, now, monotonic)
         except sqlite3.Error as error:
