@@ -1,17 +1,19 @@
 """The jobs that some files and folders define, kept up to date as the files change."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from stat import S_ISDIR
 
-from shiftbell.documents import Documents, files_under, load_file
+from shiftbell.documents import Documents, Survey, files_in, files_under, load_file
 from shiftbell.errors import InvalidError
 from shiftbell.schedule import Schedule
 from shiftbell.variables import VariableError, resolve
 from shiftbell_agent.job import Job
 
-type Stamp = tuple[int, int, int, int] | None
+type Stamp = tuple[int, ...] | None
 type Stamps = dict[Path, Stamp]
 
 
@@ -34,14 +36,19 @@ class ScheduleFiles:
 
     def stamps(self) -> Stamps:
         drawn_on = (path for file in self._files.values() for path in file.latest.depends_on)
-        return _stamps_of([*self._listing(), *drawn_on])
+        return {path: _stamp_of(path) for path in {*self._listing(), *drawn_on}}
 
     def is_current(self, stamps: Stamps) -> bool:
         return stamps == self._seen
 
     def read(self, *, everything: bool = False) -> None:
         """Read the files that have changed. A broken one keeps its last good version."""
-        files = {path: self._read_file(path, everything) for path in self._listing()}
+        # Many files may draw on one folder, which is looked at once for all of them.
+        stamp_of = cache(_stamp_of)
+        survey: Survey = {}
+        files = {
+            path: self._read_file(path, everything, stamp_of, survey) for path in self._listing()
+        }
         self._seen = {path: at for file in files.values() for path, at in file.stamps.items()}
         # A folder that cannot be listed for the moment has not been emptied.
         unreadable = {path for path, file in files.items() if file.latest.problems}
@@ -61,15 +68,20 @@ class ScheduleFiles:
         files = (file for path in self._paths for file in files_under(path))
         return {os.path.abspath(file): file for file in files}.values()
 
-    def _read_file(self, path: Path, even_if_unchanged: bool) -> _File:
+    def _read_file(
+        self, path: Path, even_if_unchanged: bool, stamp_of: Callable[[Path], Stamp], survey: Survey
+    ) -> _File:
+        def stamps_of(paths: Iterable[Path]) -> Stamps:
+            return {path: stamp_of(path) for path in paths}
+
         known = self._files.get(path)
-        if known and not even_if_unchanged and _stamps_of(known.stamps) == known.stamps:
+        if known and not even_if_unchanged and stamps_of(known.stamps) == known.stamps:
             return known
-        stamps = _stamps_of([path])  # taken first, so that a write meanwhile shows next time
-        latest = load_file(path)
+        stamps = stamps_of([path])  # taken first, so that a write meanwhile shows next time
+        latest = load_file(path, survey)
         keeps_the_old = known and latest.problems and not known.in_force.problems
         in_force = known.in_force if known and keeps_the_old else latest
-        return _File(_stamps_of(latest.depends_on) | stamps, latest, in_force)
+        return _File(stamps_of(latest.depends_on) | stamps, latest, in_force)
 
     def _gather(self) -> None:
         jobs: dict[str, Job] = {}
@@ -103,13 +115,13 @@ def _lacks_a_value(error: InvalidError) -> bool:
     return isinstance(error, VariableError) and bool(error.missing)
 
 
-def _stamps_of(paths: Iterable[Path]) -> Stamps:
-    return {path: _stamp_of(path) for path in paths}
-
-
 def _stamp_of(path: Path) -> Stamp:
+    """A folder's also changes with the documents in it."""
     try:
         status = os.stat(path)
     except OSError:
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    stamp = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    if S_ISDIR(status.st_mode):
+        return *stamp, hash(tuple(map(_stamp_of, files_in(path))))
+    return stamp

@@ -7,6 +7,7 @@ from shiftbell.errors import ShiftbellError
 from shiftbell.forms import integration
 from shiftbell.triggers import describe
 from shiftbell.variables import VariableError, resolve
+from shiftbell_agent.schedule_files import ScheduleFiles
 from shiftbell_agent.tasks import execute
 from shiftbell_agent.tasks.launch import command_for
 
@@ -126,6 +127,18 @@ def test_an_integration_names_and_joins_the_routes_of_its_folder(write):
         ("sandbox/hello-tick", True, 60_000),
         ("sandbox/hello-nightly", True, 60_000),
     ]
+
+
+def test_routes_follow_an_edit_of_the_integration_beside_them(write):
+    write("hello/about.yaml", INTEGRATION)
+    files = ScheduleFiles([write("hello/main.yaml", QUARTZ)], {})
+    files.read()
+    assert files.is_current(files.stamps())
+
+    write("hello/about.yaml", INTEGRATION + "spec: { timeout: 1m }")
+    assert not files.is_current(files.stamps())
+    files.read()
+    assert [job.schedule.timeout for job in files.jobs] == [60_000]
 
 
 def test_a_folder_of_routes_is_looked_through_once(write, monkeypatch):

@@ -1,7 +1,7 @@
 """Schedules, variables and deployments, read from YAML files."""
 
 from shiftbell.documents.checks import check_name, check_schedule
-from shiftbell.documents.loading import Documents, files_under, load, load_file
+from shiftbell.documents.loading import Documents, files_in, files_under, load, load_file
 from shiftbell.documents.source import Place, Problem, Survey
 from shiftbell.documents.writing import to_yaml
 
@@ -12,6 +12,7 @@ __all__ = [
     "Survey",
     "check_name",
     "check_schedule",
+    "files_in",
     "files_under",
     "load",
     "load_file",

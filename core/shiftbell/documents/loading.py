@@ -27,7 +27,7 @@ class Documents:
         self.deployments: list[DeploymentSpec] = []
         self.problems: list[Problem] = []
         self.notes: list[Problem] = []
-        self.depends_on: list[Path] = []  # files besides the documents that shaped the result
+        self.depends_on: list[Path] = []  # other files and folders that shaped the result
         self._places: dict[str, Place] = {}
         self._values: dict[str, dict[str, str]] = {}  # by project, then name
 
@@ -96,10 +96,10 @@ def load(paths: Iterable[Path | str]) -> Documents:
     return documents
 
 
-def load_file(file: Path, survey: Survey | None = None) -> Documents:
+def load_file(file: Path, survey: Survey) -> Documents:
     """Files that are loaded in one go share a `survey`, which starts empty."""
     documents = Documents()
-    documents.read(file, {} if survey is None else survey)
+    documents.read(file, survey)
     return documents
 
 
@@ -113,14 +113,26 @@ def files_under(path: Path) -> list[Path]:
     files: list[Path] = []
     for folder, folders, names in os.walk(path, onerror=lambda e: files.append(Path(e.filename))):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        files.extend(
-            Path(folder, name)
-            for name in names
-            if name.lower().endswith(_SUFFIXES)
-            and not name.startswith(".")
-            and os.path.isfile(os.path.join(folder, name))
-        )
+        files.extend(_documents_among(folder, names))
     return sorted(files)
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The same, but only those that lie directly in the folder."""
+    try:
+        return sorted(_documents_among(str(folder), os.listdir(folder)))
+    except OSError:
+        return []
+
+
+def _documents_among(folder: str, names: list[str]) -> list[Path]:
+    return [
+        Path(folder, name)
+        for name in names
+        if name.lower().endswith(_SUFFIXES)
+        and not name.startswith(".")
+        and os.path.isfile(os.path.join(folder, name))
+    ]
 
 
 def _identity(item: Item) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from shiftbell.documents import kinds
+from shiftbell.documents import files_in, kinds
 from shiftbell.documents.reading import read_bytes, read_sources
 from shiftbell.documents.source import Problem, Section, Source
 from shiftbell.documents.translating import full_name, policy_fields
@@ -36,7 +36,6 @@ class Integration(NamedTuple):
 class _Folder(NamedTuple):
     """The files that may hold each, judged by a quick look that spares parsing the rest."""
 
-    files: list[Path]
     integrations: list[Path]
     routes: list[Path]
 
@@ -63,7 +62,7 @@ def integration_of(routes: Source) -> Integration:
         own = [s for s in _sources_in(routes.file) if s.line != routes.line]
         folder = _folder_of(routes)
     else:  # standard input
-        own, folder = [], _Folder([], [], [])
+        own, folder = [], _Folder([], [])
     found = [source for source in own if _is_integration(source)]
     if not found:
         found = _gather(_integrations_for_the_folder, folder.integrations, routes)
@@ -87,18 +86,17 @@ def _folder_of(source: Source) -> _Folder:
     if path not in source.survey:
         source.survey[path] = _look_at(path)
     folder: _Folder = source.survey[path]
-    source.depends_on += [path, *folder.files]
+    source.depends_on.append(path)
     return folder
 
 
 def _look_at(path: Path) -> _Folder:
-    folder = _Folder([], [], [])
-    for file in sorted(filter(Path.is_file, path.glob("[!.]*.y*ml", case_sensitive=False))):
+    folder = _Folder([], [])
+    for file in files_in(path):
         try:
             content = read_bytes(file)
         except InvalidError:
             content = b""
-        folder.files.append(file)
         if file.stem == "integration" or _KIND.search(content):
             folder.integrations.append(file)
         if _ROUTE.search(content):
