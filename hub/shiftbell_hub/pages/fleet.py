@@ -1,0 +1,34 @@
+"""An environment's agents."""
+
+from shiftbell.api.agents import ListAgents
+from shiftbell_hub.pages.visit import View, Visit
+from shiftbell_hub.status import SKEW_THAT_MATTERS
+
+
+async def fleet(visit: Visit) -> View:
+    agents = await visit.ask(ListAgents(visit.env))
+    rows = sorted(agents, key=lambda agent: (not agent.problem, agent.connected, agent.name))
+    if state := visit.choice("state", ("connected", "out-of-touch")):
+        rows = [agent for agent in rows if agent.connected == (state == "connected")]
+    if search := visit.search():
+        rows = [
+            agent
+            for agent in rows
+            if search(" ".join([agent.name, agent.version, *map("=".join, agent.labels.items())]))
+        ]
+    shown, paging = visit.page_of(rows)
+    facts = {
+        "total": len(agents),
+        "away": sum(not agent.connected for agent in agents),
+        "rows": shown,
+        "paging": paging,
+        "skew_that_matters": SKEW_THAT_MATTERS,
+        "hub_url": visit.hub.options.public_url or _as_reached(visit),
+    }
+    return View("fleet", "Fleet", visit.env, facts)
+
+
+def _as_reached(visit: Visit) -> str:
+    """The hub may listen on 0.0.0.0, which no agent can dial."""
+    scheme = "https" if visit.request.secure or visit.hub.options.behind_proxy else "http"
+    return f"{scheme}://{visit.request.host}"
