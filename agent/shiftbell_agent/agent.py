@@ -1,6 +1,7 @@
 """The agent's life: open the store, start the parts, fire until told to stop, then drain."""
 
 import asyncio
+import logging
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Protocol
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Agent", "AgentOptions", "Part"]
 
+RESTART_PART_AFTER = 5 * SECOND
 _TOLD_TWICE = Ending("interrupted", "The run was ended because the agent was told to stop.")
 
 
@@ -30,7 +32,7 @@ class Part(Protocol):
         """Called before the first tick."""
 
     async def run(self) -> None:
-        """Cancelled at exit."""
+        """Cancelled at exit. A `ShiftbellError` ends the agent; after any other it runs again."""
 
     async def drain(self) -> None:
         """Called at shutdown, once runs have ended, for the last part first."""
@@ -126,7 +128,7 @@ class Agent:
             await part.start()
         await self._listen_for_webhooks()
         for part in parts:
-            self._keep_running(part.run())
+            self._keep_running(self._keep_up(part))
         self._keep_running(scheduler.beat(min(SECOND, self.notifier.watchdog_period or SECOND)))
         if self._stops:
             self._heed_stops()
@@ -149,6 +151,17 @@ class Agent:
     def _keep_running(self, loop: Coroutine[object, object, None]) -> None:
         self._loops.append(self._tasks.create_task(loop, eager_start=True))
 
+    async def _keep_up(self, part: Part) -> None:
+        """A fault in talking to the hub, say, must not stop schedules from firing."""
+        while True:
+            try:
+                return await part.run()
+            except ShiftbellError:
+                raise
+            except Exception:
+                logging.exception("%s failed, and will start again.", type(part).__name__)
+            await self.clock.sleep(RESTART_PART_AFTER)
+
     async def _listen_for_webhooks(self) -> None:
         """The listener and its HTTP server are loaded only once a schedule needs them."""
         if self._has_webhooks or not self.scheduler.has_webhooks:
@@ -158,7 +171,7 @@ class Agent:
         self._has_webhooks = True
         self.parts.append(webhooks := Webhooks(self))
         await webhooks.start()
-        self._keep_running(webhooks.run())
+        self._keep_running(self._keep_up(webhooks))
 
     def _heed_stops(self) -> None:
         scheduler = self.scheduler

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from shiftbell.errors import ShiftbellError
 from shiftbell.schedule import Schedule
+from shiftbell_agent.diagnosis import find_on_path
 
 RUN_ID_VARIABLE = "SHIFTBELL_RUN_ID"
 
@@ -49,22 +50,15 @@ def build_command(
     if "\0" in "".join([*argv, *variables, *variables.values(), schedule.working_dir or ""]):
         raise CannotStartError("an argument or a variable holds a NUL character")
     env = inherited | encoded(variables)
-    return Command([_on_path(argv[0], env), *argv[1:]], env, schedule.working_dir, account)
+    if "/" not in argv[0]:
+        # The event loop would search too, but at the tick, and with a process for each folder.
+        path = os.fsdecode(env.get(b"PATH", os.defpath))
+        argv[0] = find_on_path(argv[0], path, schedule.working_dir) or argv[0]
+    return Command(argv, env, schedule.working_dir, account)
 
 
 def encoded(variables: dict[str, str]) -> dict[bytes, bytes]:
     return {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
-
-
-def _on_path(program: str, env: dict[bytes, bytes]) -> str:
-    """The event loop would search too, but at the tick, and with a process for each folder."""
-    if "/" not in program:
-        for folder in os.fsdecode(env.get(b"PATH", os.defpath)).split(":"):
-            if not os.path.isabs(folder):
-                break  # that depends on the working directory
-            if os.access(file := f"{folder}/{program}", os.X_OK) and os.path.isfile(file):
-                return file
-    return program
 
 
 def _account_of(user: str) -> tuple[Account | None, dict[str, str]]:

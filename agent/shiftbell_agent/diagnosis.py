@@ -1,7 +1,6 @@
 """Why a command cannot start. The system's own words are often misleading, so add the cause."""
 
 import os
-import shutil
 
 
 def likely_cause(program: str, cwd: str | None = None, path: str | None = None) -> str | None:
@@ -12,7 +11,7 @@ def likely_cause(program: str, cwd: str | None = None, path: str | None = None) 
         return f"The agent may not enter the working directory {cwd}."
     if "/" in program:
         file = os.path.join(cwd or "", program)
-    elif found := shutil.which(program, path=path) or shutil.which(program, os.F_OK, path):
+    elif found := find_on_path(program, path, cwd) or find_on_path(program, path, cwd, os.F_OK):
         file = found
     else:
         return _why_not_found(program, "It is not on the PATH.")
@@ -50,4 +49,15 @@ def _fault_in_first_line(file: str) -> str | None:
     interpreter = os.fsdecode(next(iter(line[2:].split()), b""))
     if not os.path.exists(interpreter):
         return f"Its interpreter {interpreter} does not exist."
+    return None
+
+
+def find_on_path(
+    program: str, path: str | None, cwd: str | None, mode: int = os.X_OK
+) -> str | None:
+    """As the command's own search would: a relative folder starts at its working directory."""
+    for folder in (os.environ.get("PATH", os.defpath) if path is None else path).split(":"):
+        file = os.path.join(cwd or "", folder, program)
+        if os.access(file, mode) and os.path.isfile(file):
+            return file if os.path.isabs(file) else os.path.join(os.getcwd(), file)
     return None

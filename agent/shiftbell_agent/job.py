@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from shiftbell.ledger import Ledger
 from shiftbell.schedule import Schedule
 from shiftbell.times import Millis
 
@@ -16,6 +17,7 @@ class Job(Struct, frozen=True, gc=False):
     paused_until: Millis | None = None  # or `shiftbell.ledger.FOREVER`
     needs_permit: bool = False  # one copy at a time: it fires only under `Scheduler.permit`
     fires: bool = True  # false when the hub queues its ticks
+    handed: Ledger | None = None  # the queue's ledger, if the hub had its ticks before
 
     @property
     def has_trigger(self) -> bool:

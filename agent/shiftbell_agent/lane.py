@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from shiftbell import ledger as ledgers
+from shiftbell.handover import taken_over
 from shiftbell.ledger import ON_TIME, Ledger, Permit, Rules, Stretch
 from shiftbell.records import Cause, Record
 from shiftbell.schedule import Schedule
@@ -73,7 +74,7 @@ class Lane:
             self.settle(now, excuse)
         elif old.paused_until != new.paused_until:
             self.settle_pause(now, excuse)
-        if self.job is None:
+        if self.job is None or self.job.schedule != schedule:
             self._opens_at = now + schedule.delay if schedule.delay else None
             self._runs = 0
         self.job = job
@@ -81,16 +82,20 @@ class Lane:
         self.offset = jitter_offset(schedule, self._host.name)
         self.permit = permit if job.needs_permit else _EVERY_TICK
         ledger = self.entry.ledger
-        if ledger is None and not job.needs_permit:
+        begins = job.fires and (retimed or old.until is not None)
+        if begins and job.handed:
+            was_worker = old.until is None and not old.fires
+            ledger = taken_over(ledger, job.handed, now - self.offset, was_worker=was_worker)
+        elif ledger is None and job.fires and not job.needs_permit:
             ledger = Ledger(now - self.offset)
-        elif ledger and (retimed or old.until is not None):
+        elif ledger and begins:
             # No tick is owed for the time before a schedule, or its present timing, was here.
             ledger = replace(ledger, cursor=max(ledger.cursor, now - self.offset))
-        self._save(replace(new, ledger=ledger))
+        self._save(replace(new, ledger=ledger, until=now if self._has_run_enough() else None))
 
     def suspend(self, problem: str) -> None:
         """The job cannot run as it stands. Its ticks are accounted for once it can, or it goes."""
-        self.job = self.trigger = None
+        self.job = self.trigger = self.permit = None
         self._excuse = Excuse(problem.removesuffix("."), ledgers.FOREVER)
 
     def close(self, now: Millis, excuse: Excuse) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from shiftbell.errors import InvalidError
 from shiftbell_agent.store import DEFAULT_MAX_DISK
 
 MAX_SLOTS = 4096
@@ -31,6 +32,12 @@ class AgentOptions:
     output: int = 1  # the file descriptor to print on
     json: bool = False
     once: bool = False  # the caller starts the runs, and the stored schedules are left alone
+
+    def __post_init__(self) -> None:
+        if not (self.name.strip() and self.name.isprintable()):
+            raise InvalidError(
+                f"{self.name!a} cannot be an agent's name. Give another with --name."
+            )
 
 
 def usable_slots(wanted: int | None) -> int:

@@ -160,3 +160,8 @@ def _defused(text: bytes) -> bytes:
     """Escapes and invalid bytes become visible text, so a job cannot drive the terminal."""
     readable = text.decode(errors="backslashreplace")
     return _CONTROLS.sub(lambda control: f"\\x{ord(control[0]):02x}", readable).encode()
+
+
+def encodable(text: str) -> str:
+    """File names that are not UTF-8 reach Python as text that no store or message will take."""
+    return text.encode(errors="backslashreplace").decode()

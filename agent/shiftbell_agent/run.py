@@ -16,7 +16,7 @@ from shiftbell_agent.clocks import block_until
 from shiftbell_agent.command import RUN_ID_VARIABLE, CannotStartError, Command, build_command
 from shiftbell_agent.job import Job
 from shiftbell_agent.masking import mask
-from shiftbell_agent.printer import Level, Printer
+from shiftbell_agent.printer import Level, Printer, encodable
 from shiftbell_agent.process import Process
 from shiftbell_agent.transcript import Transcript
 from shiftbell_agent.veto import Veto
@@ -120,7 +120,7 @@ class Run:
             return await self._run_process(prepared or self._build_command())
         except CannotStartError as error:
             words = mask(str(error), self.job.secrets).removesuffix(".")
-            return Ending("not-started", f"The command could not start: {words}.")
+            return Ending("not-started", f"The command could not start: {encodable(words)}.")
         finally:
             if self._flush_timer:
                 self._flush_timer.cancel()
@@ -165,7 +165,7 @@ class Run:
             claim.version,
             claim.trigger,
             ending.outcome,
-            ending.message.encode(errors="backslashreplace").decode(),
+            encodable(ending.message),
             now,
             claim.scheduled_at,
             claim.started_at,

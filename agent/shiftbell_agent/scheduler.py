@@ -17,7 +17,7 @@ from shiftbell_agent.books import ENTRIES, HOST, PROBLEMS, Books, Ending, Entry
 from shiftbell_agent.command import encoded
 from shiftbell_agent.job import Job, Source
 from shiftbell_agent.lane import Excuse, Lane, entry_for
-from shiftbell_agent.printer import Printer
+from shiftbell_agent.printer import Printer, encodable
 from shiftbell_agent.run import Host, Run
 from shiftbell_agent.runner import Runner
 from shiftbell_agent.store import Store
@@ -128,7 +128,8 @@ class Scheduler:
         self._runner.resume(source, given[source], self._given_problems[source])
         now, excuse = self._host.clock.now(), self.timetable.excuse
         for name, lane in self._lanes.items():
-            if lane.entry.source == source and lane.entry.until is None and name not in self.jobs:
+            is_held = lane.job is not None or lane.entry.until is None
+            if is_held and lane.entry.source == source and name not in self.jobs:
                 self.timetable.give_back(name)
                 if problem := self._given_problems[source].get(name):
                     lane.suspend(problem)
@@ -236,6 +237,7 @@ class Scheduler:
                 problems[name] = "This host has a schedule of its own by that name, which runs."
             elif refusal := self._host.veto.refusal(job.schedule):
                 problems[name] = f"Refused: {refusal}."
+        problems = {encodable(name): encodable(text) for name, text in problems.items()}
         for name in self._stored_problems.keys() | problems.keys():
             if problems.get(name) != self._stored_problems.get(name):
                 self.books.put(PROBLEMS, name, problems.get(name))

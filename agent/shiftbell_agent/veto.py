@@ -1,13 +1,13 @@
 """The host's veto over what a hub may have it run."""
 
 import os
-import shutil
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
 
 from shiftbell.schedule import Schedule
+from shiftbell_agent.diagnosis import find_on_path
 
 
 class Veto(Struct, frozen=True):
@@ -63,13 +63,8 @@ def starts_of_schedule(schedule: Schedule) -> list[tuple[str, str | None]]:
 
 def _located(program: str, cwd: str | None, path: str | None) -> str | None:
     """The file that would run. Its own name stays, as one binary may go by many (BusyBox)."""
-    if "/" in program:
-        file = os.path.join(cwd or "", program)
-    else:
-        folders = (os.environ.get("PATH", os.defpath) if path is None else path).split(":")
-        search = ":".join(os.path.join(cwd or ".", folder) for folder in folders)
-        if not (found := shutil.which(program, path=search)):
-            return None
-        file = found
+    file = os.path.join(cwd or "", program) if "/" in program else find_on_path(program, path, cwd)
+    if file is None:
+        return None
     folder, name = os.path.split(file)
     return os.path.join(os.path.realpath(folder), name)

@@ -91,3 +91,12 @@ async def test_the_hosts_own_schedule_wins_over_the_hubs(rig):
     await rig.give()
     await rig.advance(SECOND)
     assert (rig.lines(), rig.scheduler.problems) == (["host", "hub"], {})
+
+
+async def test_a_broken_file_with_an_odd_name_stops_nothing_else(tmp_path, folder):
+    (folder / "\udcff.yaml").write_text("kind: nonsense")
+    (folder / "good.yaml").write_text(document("good", every="1s"))
+    async with Rig(tmp_path / "agent", schedules=(folder,)) as rig:
+        await rig.advance(SECOND)
+        assert rig.outcomes() == ["succeeded"]
+        assert "udcff.yaml:1:" in await rig.printed()

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from shiftbell.errors import InvalidError
+from shiftbell.private_files import read_credential
 from shiftbell.systemd import credential
 from shiftbell_cli.places import default_state_dir
 from shiftbell_cli.printing import json_option
@@ -86,7 +87,6 @@ def command(
 
 
 def _token(token_file: Path | None) -> str | None:
-    """An agent that has joined before may do without: it keeps its own credential."""
     if token_file:
-        return token_file.read_text(encoding="utf-8-sig", errors="replace").strip()
+        return read_credential(token_file)
     return os.environ.get("SHIFTBELL_TOKEN") or credential("token")
