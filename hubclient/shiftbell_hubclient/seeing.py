@@ -2,13 +2,20 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
+from typing import Any
 
+from msgspec.structs import replace
+
+from shiftbell.api.base import Feed
 from shiftbell.api.seeing import (
     LONGEST_WAIT_SECONDS,
     Acknowledge,
+    Event,
     Events,
     GetRun,
+    Line,
     ListReaders,
     ListSchedules,
     Logs,
@@ -22,7 +29,8 @@ from shiftbell.api.seeing import (
     Status,
     Why,
 )
-from shiftbell.errors import UnavailableError
+from shiftbell.api.timeline import Timeline
+from shiftbell.errors import NotFoundError, UnavailableError
 from shiftbell_hubclient.transport import Transport, feed, method
 
 RETRY_SECONDS = 1
@@ -50,12 +58,51 @@ class Seeing(Transport):
     get_run = method(GetRun)
     run_lines = method(RunLines)
     why = method(Why)
+    timeline = method(Timeline)
     list_readers = method(ListReaders)
     read_records = method(ReadRecords)
     acknowledge = method(Acknowledge)
     skip_reader = method(SkipReader)
     rewind_reader = method(RewindReader)
     remove_reader = method(RemoveReader)
+
+    async def follow[Item: (Event, Line)](
+        self,
+        request: Feed[Item],
+        on_outage: Callable[[UnavailableError | None], object] | None = None,
+    ) -> AsyncGenerator[list[Item]]:
+        """Follow `Events` or `Logs`, with no gap and no repeat however often the hub goes away.
+
+        `on_outage` is called with the error when it goes, and with None when it is back.
+        """
+        wanted: Any = request
+        position = await self._newest_seq(wanted)
+        with suppress(NotFoundError):  # what is followed may be yet to come
+            past = replace(wanted, follow=False, before=position + 1)
+            async with aclosing(self.batches(past)) as batches:
+                async for batch in batches:
+                    yield batch
+        position = max(position, wanted.after or 0)
+        while True:
+            try:
+                rest = replace(wanted, follow=True, after=position, last=None)
+                async with aclosing(self.batches(rest)) as batches:
+                    async for batch in batches:
+                        position = batch[-1].seq
+                        yield batch
+                return
+            except UnavailableError as error:
+                if on_outage:
+                    on_outage(error)
+            await asyncio.sleep(RETRY_SECONDS)
+            # A hub that was restored from a backup uses some numbers again.
+            position = min(position, await _patiently(lambda: self._newest_seq(wanted)))
+            if on_outage:
+                on_outage(None)
+
+    async def _newest_seq(self, like: Events | Logs) -> int:
+        newest: Any = type(like)(env=like.env, last=1)
+        return max([item.seq async for batch in self.batches(newest) for item in batch], default=0)
 
     async def follow_reader(self, reader: str, schedule: str, env: str) -> AsyncGenerator[Delivery]:
         """Every record of a schedule, at least once and in the order stored, for ever.
