@@ -19,7 +19,7 @@ class Dialer(Transport):
         # A session for each link, so that a lost one leaves no socket or cached address behind.
         async with aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(total=patience, sock_connect=patience / 2),
-            trust_env=self.session.trust_env,
+            proxy=self.proxy,
             middlewares=[self._only_upgrades],
         ) as session:
             try:
