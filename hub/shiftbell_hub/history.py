@@ -67,9 +67,9 @@ def add_records(tx: Tx, env: str, agent_name: str, records: Sequence[Record]) ->
     if not records:
         return
     summaries = totals.load_summaries(tx, env, {record.schedule for record in records})
-    replaced = unknowns.give_way(tx, env, records, summaries)
-    totals.take_back(tx, env, replaced, summaries)
-    first = reserve(tx, env, len(records), runs_bytes=_size(records) - _size(replaced))
+    yielded = unknowns.give_way(tx, env, records, summaries)
+    totals.take_back(tx, env, yielded.removed + yielded.trimmed, summaries)
+    first = reserve(tx, env, len(records), runs_bytes=_size(records) - _size(yielded.removed))
     rows = [
         (
             env,
@@ -97,6 +97,8 @@ def add_records(tx: Tx, env: str, agent_name: str, records: Sequence[Record]) ->
     totals.add(tx, env, agent_name, records, summaries, first)
     for hook in _records_hooks:
         hook(tx, env, agent_name, records)
+    for rest in yielded.split_off:
+        add_records(tx, env, rest.agent, [rest.record])
     tx.notify(f"events:{env}")
 
 

@@ -8,6 +8,7 @@ from shiftbell.records import Record
 from shiftbell.times import DAY, MINUTE
 from shiftbell_hub.deployments import require
 from shiftbell_hub.lead import successions
+from shiftbell_hub.tables.agents import holdings
 from tests.lead.crew import ENV, NAME
 from tests.support.clock import START
 
@@ -29,6 +30,15 @@ async def test_a_long_silence_shares_one_unknown_record(crew):
     counts = [record.get("ticks", 1) for record in await crew.records()]
     singles = successions.MAX_SINGLE_UNKNOWNS
     assert counts == [DAY // MINUTE - singles] + [1] * singles
+
+
+async def test_ticks_from_before_the_first_leader_had_the_schedule_are_not_unknown(crew):
+    await crew.deploy()
+    await crew.jump(10 * MINUTE)
+    held = {"identity": "a", "schedule": NAME, "changed_at": START + 8 * MINUTE}
+    await crew.hub.db.write(lambda tx: tx.upsert(holdings, held))
+    await succeed(crew, "a", "b", START + 10 * MINUTE)
+    assert len(await crew.records()) == 2
 
 
 @pytest.mark.parametrize("database", [None], ids=["sqlite"])

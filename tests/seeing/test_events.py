@@ -112,6 +112,23 @@ async def test_an_unknown_record_gives_way_to_the_real_one(client, past):
     assert "unknown" not in (await client.metrics())[0].outcomes
 
 
+async def test_an_unknown_stretch_keeps_the_ticks_that_have_no_other_record(client, past):
+    async def unknown():
+        events = await collected(client.events(family="schedule", with_body=True))
+        bodies = [event.body for event in events if event.outcome == "unknown"]
+        return sorted((body["scheduled_at"][-3:-1], body.get("ticks", 1)) for body in bodies)
+
+    await past.deploy(cron="* * * * * ?")
+    await past.records(record(1))
+    await past.records(record(0, outcome="unknown", ticks=10, last_tick=START + 9000), agent="")
+    assert await unknown() == [("00", 1), ("02", 8)]
+
+    await past.records(record(2), record(5), record(0, run_id="late"))
+    assert await unknown() == [("03", 2), ("06", 4)]
+    [metrics] = await client.metrics()
+    assert metrics.outcomes == {"succeeded": 4, "unknown": 6}
+
+
 async def test_metrics_count_exactly_from_a_time_and_count_a_failed_command(client, past):
     outcomes = ["succeeded", "failed", "timed-out", "succeeded", "cancelled"]
     made = [

@@ -15,10 +15,11 @@ from shiftbell.triggers import Trigger, trigger_of
 from shiftbell_hub import history
 from shiftbell_hub.deployments import Deployment, catalog
 from shiftbell_hub.records import of_schedule
-from shiftbell_hub.tables.agents import runs_in_flight
+from shiftbell_hub.tables.agents import holdings, runs_in_flight
 from shiftbell_hub.tables.history import records as stored
 from shiftbell_hub.tables.terms import lost_leads
 from shiftbell_hub.transaction import Tx
+from shiftbell_hub.unknowns import covering
 
 MAX_SINGLE_UNKNOWNS = 100  # older ones share a record
 LOST_LEADS_KEPT = 30 * DAY
@@ -28,6 +29,7 @@ _BECAUSE: dict[Cause, str] = {
     "shutdown": ", because {previous} shut down",
     "promoted": ", because it was promoted",
     "unmatched": ", because {previous} no longer matched its requirements",
+    "refused": ", because {previous} refuses to run it",
     "released": ", because {previous} released it",
     "silent": ", because {previous} fell silent",
     "forced": ", because it was promoted by force. A tick may run twice",
@@ -105,15 +107,9 @@ def _outside(
         yield record
         return
     if trigger and first <= after:
-        yield from _covering(record, trigger, first - 1, after)
+        yield from covering(record, trigger, first - 1, after)
     if trigger and last > through:
-        yield from _covering(replace(record, run_id=str(uuid.uuid7())), trigger, through, last)
-
-
-def _covering(record: Record, trigger: Trigger, after: Millis, through: Millis) -> Iterator[Record]:
-    if after < through and (count := trigger.count(after, through)):
-        last = trigger.latest_through(through) if count > 1 else None
-        yield replace(record, scheduled_at=trigger.next_after(after), ticks=count, last_tick=last)
+        yield from covering(replace(record, run_id=str(uuid.uuid7())), trigger, through, last)
 
 
 def _unknown(
@@ -133,8 +129,13 @@ def _unknown(
         stored.c.through <= through,
         stored.c.scheduled_at.is_not(None),
     )
-    after = tx.scalar(reported)
-    after = max(deployment.deployed_at if after is None else after, before.term.taken.after or 0)
+    if (after := tx.scalar(reported)) is None:
+        # An agent owes no tick for the time before it had the schedule, and never reports on one.
+        held_since = select(holdings.c.changed_at).where(
+            holdings.c.identity == before.term.leader, holdings.c.schedule == deployment.name
+        )
+        after = tx.scalar(held_since) or deployment.deployed_at
+    after = max(after, before.term.taken.after or 0)
     in_flight = select(runs_in_flight.c.scheduled_at).where(
         runs_in_flight.c.identity == before.term.leader,
         runs_in_flight.c.schedule == deployment.name,
@@ -148,5 +149,5 @@ def _unknown(
             break
         singles.append(tick)
         through = tick - 1
-    yield from _covering(unknown(None), trigger, after, through)
+    yield from covering(unknown(None), trigger, after, through)
     yield from map(unknown, reversed(singles))
