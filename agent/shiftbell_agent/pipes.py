@@ -35,8 +35,7 @@ class OutputPipe:
         self._tail = b""
 
     def listen(self) -> None:
-        """Begin reading, once the command holds the other end."""
-        os.close(self.write_end)
+        """Begin reading. Closing `write_end` is up to whoever hands it to the command."""
         os.set_blocking(self._read_end, False)
         self._resume()
 

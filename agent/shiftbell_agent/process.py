@@ -5,10 +5,11 @@ import os
 import signal
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from shiftbell.clock import Clock
+from shiftbell.records import Stream
 from shiftbell.times import SECOND, Millis
 from shiftbell_agent import procfs
 from shiftbell_agent.books import Ending
@@ -21,6 +22,7 @@ from shiftbell_agent.transcript import Transcript
 KILL_AFTER = 10 * SECOND
 DRAIN_SECONDS = 0.5  # how long a background child may keep the pipes open
 _GROUP_POLL_SECONDS = 0.05
+_STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
 
 
 class _Exit(asyncio.SubprocessProtocol):
@@ -54,10 +56,14 @@ class Process:
     ) -> None:
         """The child exists before this first yields, so that a burst starts back to back."""
         try:
-            self._pipes.append(OutputPipe("stdout", secrets, transcript, self._clock))
-            self._pipes.append(OutputPipe("stderr", secrets, transcript, self._clock))
-            with _as_file(stdin) as input_file:
-                self._transport = await self._spawn(command, input_file)
+            # The child's ends close at once, or a burst would need twice the descriptors.
+            with ExitStack() as childs_ends:
+                for stream in _STREAMS:
+                    self._pipes.append(pipe := OutputPipe(stream, secrets, transcript, self._clock))
+                    childs_ends.callback(os.close, pipe.write_end)
+                spawn = self._spawn(command, childs_ends.enter_context(_as_file(stdin)))
+                spawning = asyncio.create_task(spawn, eager_start=True)
+            self._transport = await spawning
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             self._ended_for = None
             raise CannotStartError(_explain(error, command)) from None

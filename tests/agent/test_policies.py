@@ -1,3 +1,6 @@
+import signal
+from subprocess import PIPE, Popen
+
 import pytest
 
 from shiftbell.times import HOUR, MINUTE, SECOND, format_time
@@ -177,3 +180,24 @@ async def test_stopping_lets_the_run_finish_and_starts_nothing_else(rig, gate):
     await rig.exited()
     assert rig.outcomes() == ["skipped", "succeeded"]
     assert len(gate.pids) == 1
+
+
+@pytest.mark.parametrize("policy", [{"overlap": "replace"}, {"timeout": 30 * SECOND}])
+async def test_policies_reach_a_command_that_outlived_the_last_agent(rig, policy):
+    scheduled = job("a/b", every=MINUTE, **policy)
+    await rig.give(scheduled, source="hub")
+    await rig.advance(MINUTE - 1)
+    run_id = rig.scheduler.timetable.lanes["a/b"].upcoming.run.id
+    await rig.crash()
+    command = ["/bin/sh", "-c", "echo ready; read never"]
+    env, pipes = {"SHIFTBELL_RUN_ID": run_id}, {"stdin": PIPE, "stdout": PIPE}
+    with Popen(command, env=env, start_new_session=True, **pipes) as survivor:
+        survivor.stdout.readline()
+        await rig.start()
+        await rig.give(scheduled, source="hub")
+        assert not rig.scheduler.is_idle("a/b")
+        await rig.advance(MINUTE + 1 if "overlap" in policy else 30 * SECOND, finish=False)
+        await eventually(lambda: survivor.poll() is not None)
+        assert survivor.returncode == -signal.SIGTERM
+    await eventually(lambda: rig.scheduler.is_idle("a/b"))
+    assert rig.outcomes()[0] == "interrupted"

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from shiftbell.times import MINUTE, SECOND
+from shiftbell_agent.host_schedules import HostSchedules
 from shiftbell_agent.schedule_files import ScheduleFiles
 from tests.support.rig import Rig, document, job
 from tests.support.waiting import eventually
@@ -100,3 +101,15 @@ async def test_a_broken_file_with_an_odd_name_stops_nothing_else(tmp_path, folde
         await rig.advance(SECOND)
         assert rig.outcomes() == ["succeeded"]
         assert "udcff.yaml:1:" in await rig.printed()
+
+
+async def test_ticks_go_on_when_a_part_of_the_agent_fails(tmp_path, folder, monkeypatch, caplog):
+    async def fail(_):
+        raise RuntimeError("a bug")
+
+    monkeypatch.setattr(HostSchedules, "run", fail)
+    (folder / "a.yaml").write_text(document("a", every="5s"))
+    async with Rig(tmp_path / "agent", schedules=(folder,)) as rig:
+        await rig.advance(5 * SECOND)
+        assert rig.outcomes() == ["succeeded"]
+        assert caplog.text.count("HostSchedules failed") == 2

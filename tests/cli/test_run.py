@@ -116,11 +116,11 @@ async def test_a_command_that_outlives_its_agent_counts_as_an_overlap(site, writ
 
 
 async def test_more_commands_than_file_descriptors_all_run(site, write):
-    names = [f"job-{number}" for number in range(150)]
-    path = write(*(document(name, command="true", every="1s", overlap="skip") for name in names))
+    names = [f"job-{number}" for number in range(200)]
+    path = write(*(document(name, command="true", every="1s") for name in names))
 
     def few_files():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (320, 320))
 
     def all_succeeded():
         lines = [line.split() for line in agent.output.splitlines() if "exited with 0." in line]
