@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import select
+import stat
 import threading
 import time
 from queue import SimpleQueue
@@ -41,7 +42,8 @@ class Printer:
         self._descriptor = descriptor
         self._clock = clock
         self._agent = agent
-        self._lossless = lossless
+        # A file on a slow card is worth waiting for: it never stops reading for good.
+        self._lossless = lossless or stat.S_ISREG(os.fstat(descriptor).st_mode)
         self._journal = is_journal(descriptor)
         self._for_people = self._journal or os.isatty(descriptor)
         self._render = self._as_json if json else self._as_text
