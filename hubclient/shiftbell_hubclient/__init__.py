@@ -1,15 +1,17 @@
 """The typed async client of a Shiftbell hub."""
 
-from shiftbell_hubclient.access import Access
-from shiftbell_hubclient.agents import Agents
-from shiftbell_hubclient.alerting import Alerting
-from shiftbell_hubclient.deploying import Deploying
-from shiftbell_hubclient.leading import Leading
-from shiftbell_hubclient.seeing import Seeing
-from shiftbell_hubclient.working import Working
+from typing import TYPE_CHECKING
 
 __all__ = ["HubClient"]
 
+if TYPE_CHECKING:
+    from shiftbell_hubclient.client import HubClient
+else:
 
-class HubClient(Access, Agents, Alerting, Deploying, Working, Seeing, Leading):
-    """All that the CLI can do. Use it as `async with HubClient(url, token) as hub`."""
+    def __getattr__(name):
+        """An agent needs only its link, and so is spared the types of every request."""
+        if name != "HubClient":
+            raise AttributeError(name)
+        from shiftbell_hubclient.client import HubClient
+
+        return HubClient

@@ -12,6 +12,7 @@ from yarl import URL
 from shiftbell.addresses import is_loopback
 from shiftbell.api.base import KEEPALIVE_SECONDS, PREFIX, Call, Failure, Feed, Request
 from shiftbell.errors import InvalidError, ShiftbellError, UnavailableError
+from shiftbell.proxies import proxy_for
 
 _TOKEN = re.compile(r"(?P<secret>[\w-]+)(\.(?P<pin>[0-9a-f]{64}))?", re.ASCII)
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=4 * KEEPALIVE_SECONDS)
@@ -27,14 +28,15 @@ class Transport:
         self.headers = {"Authorization": f"Bearer {parts['secret']}"}
         # A fingerprint is checked without dates, so it also works on a clock that says 1970.
         self.tls = aiohttp.Fingerprint(bytes.fromhex(parts["pin"])) if parts["pin"] else True
+        # Loopback never goes by way of a proxy, which would see the token in the clear.
+        address = URL(self.url)
+        self.proxy = None if is_loopback(address.host or "") else proxy_for(address)
         self._session: aiohttp.ClientSession | None = None
 
     @property
     def session(self) -> aiohttp.ClientSession:
         if self._session is None:
-            # Loopback never goes by way of a proxy, which would see the token in the clear.
-            proxied = not is_loopback(URL(self.url).host or "")
-            self._session = aiohttp.ClientSession(timeout=_TIMEOUT, trust_env=proxied)
+            self._session = aiohttp.ClientSession(timeout=_TIMEOUT, proxy=self.proxy)
         return self._session
 
     async def close(self) -> None:
@@ -67,12 +69,13 @@ class Transport:
     @asynccontextmanager
     async def _send(self, request: Request) -> AsyncIterator[aiohttp.ClientResponse]:
         verb, path, _ = request.route
+        body = _body(request)  # also of a GET, whose query would drop what is not text
         try:
             async with self.session.request(
                 verb,
                 self.url + PREFIX + path,
                 params=_query(request) if verb == "GET" else None,
-                data=_body(request) if verb == "POST" else None,
+                data=body if verb == "POST" else None,
                 headers=self.headers,
                 ssl=self.tls,
                 allow_redirects=False,
@@ -98,6 +101,12 @@ class Transport:
                 why = "its certificate is not the one that the token names"
             case aiohttp.ClientConnectorCertificateError():
                 why = f"its certificate is not trusted ({error.certificate_error})"
+            case aiohttp.ClientHttpProxyError():
+                why = f"the proxy answered {error.status} {error.message}"
+            case aiohttp.ClientProxyConnectionError():
+                why = f"the proxy {error.host}:{error.port} does not answer"
+            case aiohttp.ClientConnectorSSLError():
+                why = "it does not speak TLS (on loopback, a hub's address starts with http://)"
             case aiohttp.ClientConnectorError():
                 why = error.os_error.strerror or str(error.os_error) or "the connection was cut"
             case aiohttp.ServerDisconnectedError() if self.url.startswith("http:"):
@@ -152,9 +161,11 @@ def _checked(text: str) -> str:
         url = URL()
     if url.scheme not in ("http", "https") or not url.host:
         raise InvalidError(f"{text!r} is not a hub's address. Write it as https://HOST:8470.")
+    if url.user or url.password:
+        raise InvalidError("A hub's address takes no user or password. The token says who you are.")
     if url.scheme == "http" and not is_loopback(url.host):
         raise InvalidError(f"{url} would send the token in the clear. Use https://.")
-    return str(url).rstrip("/")
+    return str(url.with_query(None).with_fragment(None)).rstrip("/")
 
 
 def _query(request: Request) -> list[tuple[str, str]]:
@@ -167,4 +178,7 @@ def _query(request: Request) -> list[tuple[str, str]]:
 
 
 def _body(request: Request) -> aiohttp.BytesPayload:
-    return aiohttp.BytesPayload(msgspec.json.encode(request), content_type="application/json")
+    try:
+        return aiohttp.BytesPayload(msgspec.json.encode(request), content_type="application/json")
+    except UnicodeEncodeError:
+        raise InvalidError("A name or a value is not UTF-8 text.") from None

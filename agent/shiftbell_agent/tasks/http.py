@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Mapping
 from typing import IO, NamedTuple, Self
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
 
 from shiftbell.errors import ShiftbellError, TooLargeError, UnavailableError
+from shiftbell.proxies import proxy_for
 from shiftbell.times import SECOND, Millis
 from shiftbell.version import VERSION
 from shiftbell_agent.tasks.limits import MAX_BODY_BYTES, MAX_BODY_WORDS
@@ -54,11 +54,6 @@ def parse_url(text: str, shown_as: str | None = None) -> URL:
     return url
 
 
-def _proxy_for(url: URL) -> str | None:
-    # aiohttp's `trust_env` would also send the passwords in ~/.netrc, or fail over them.
-    return None if proxy_bypass(url.host_port_subcomponent or "") else getproxies().get(url.scheme)
-
-
 class Client:
     """Redirects are not followed: they would turn a POST into a GET and pass credentials on."""
 
@@ -92,7 +87,7 @@ class Client:
                 headers=headers,
                 data=body,
                 allow_redirects=False,
-                proxy=_proxy_for(url),
+                proxy=proxy_for(url),
                 timeout=aiohttp.ClientTimeout(total=timeout / SECOND),
             ) as response:
                 return Answer(
