@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Concatenate
 import click
 
 from shiftbell.errors import InvalidError
-from shiftbell.private_files import write_private
+from shiftbell.private_files import read_credential, write_private
 from shiftbell_cli.places import login_file
 
 if TYPE_CHECKING:
@@ -42,15 +42,16 @@ def _saved_login() -> dict[str, str]:
 def read_token(token_file: Path | None) -> str:
     """From a file, SHIFTBELL_TOKEN or standard input: never an argument, which others can see."""
     if token_file:
-        return token_file.read_text(encoding="utf-8-sig", errors="replace").strip()
-    if token := os.environ.get("SHIFTBELL_TOKEN"):
+        return read_credential(token_file)
+    if token := os.environ.get("SHIFTBELL_TOKEN") or read_hidden_line("Token"):
         return token
-    typed: str = (
-        click.prompt("Token", hide_input=True) if sys.stdin.isatty() else sys.stdin.readline()
-    )
-    if not typed.strip():
-        raise InvalidError("Give the token on standard input, or with --token-file.")
-    return typed.strip()
+    raise InvalidError("Give the token on standard input, or with --token-file.")
+
+
+def read_hidden_line(prompt: str) -> str:
+    if sys.stdin.isatty():
+        return str(click.prompt(prompt, hide_input=True, err=True)).strip()
+    return sys.stdin.buffer.readline().decode("utf-8-sig", errors="replace").strip()
 
 
 def connect() -> HubClient:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from shiftbell import units
-from shiftbell.addresses import parse_address
+from shiftbell.addresses import check_public_url, parse_address
 from shiftbell.errors import InvalidError
 
 
@@ -35,6 +35,7 @@ DURATION = Parsed("duration", units.parse_duration)  # to milliseconds
 SIZE = Parsed("size", units.parse_size)  # to bytes
 TIME = Parsed("time", lambda text: units.parse_time(text, time.time_ns() // 1_000_000))
 ADDRESS = Parsed("host:port", parse_address)
+PUBLIC_URL = Parsed("url", check_public_url)
 PAIR = Parsed("name=value", _pair)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

@@ -1,6 +1,7 @@
-"""Addresses to listen on."""
+"""Addresses to listen on, and those that a hub is given."""
 
 import ipaddress
+import re
 from urllib.parse import urlsplit
 
 from shiftbell.errors import InvalidError
@@ -22,6 +23,19 @@ def parse_address(text: str) -> tuple[str, int]:
     except ValueError:
         pass
     raise InvalidError(f"{text!r} is not an address. Write HOST:PORT, such as 127.0.0.1:8470.")
+
+
+def check_public_url(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", text, re.IGNORECASE):
+        raise InvalidError(f"{text!r} is not a web address. Write it as https://HOST:8470.")
+    return text
+
+
+def check_database_url(text: str) -> str:
+    """The message leaves the text out, as it may hold a password."""
+    if not text.startswith(("postgresql://", "postgres://")):
+        raise InvalidError("A database is named by a postgresql:// URL. Leave it out for SQLite.")
+    return text
 
 
 def format_address(host: str, port: int) -> str:

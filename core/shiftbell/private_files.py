@@ -1,20 +1,36 @@
 """Files that only their owner may read."""
 
 import os
-import tempfile
 from pathlib import Path
 
 
 def write_private(path: Path, content: bytes, mode: int = 0o600) -> None:
     """Replace the file in one durable step, so that a power cut leaves the old or the new."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete_on_close=False) as file:
-        file.write(content)
-        file.flush()
-        os.fchmod(file.fileno(), mode)
-        os.fsync(file.fileno())
-        os.replace(file.name, path)
-    folder = os.open(path.parent, os.O_RDONLY)
+    # Not tempfile, whose imports would cost every agent half a megabyte.
+    draft = path.with_name(f".draft-{os.urandom(8).hex()}")
     try:
-        os.fsync(folder)
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(content)
+            os.fchmod(file.fileno(), mode)
+        replace_durably(draft, path)
     finally:
-        os.close(folder)
+        draft.unlink(missing_ok=True)
+
+
+def replace_durably(draft: Path, path: Path) -> None:
+    _sync(draft)
+    draft.replace(path)
+    _sync(path.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def read_credential(path: Path) -> str:
+    """A token or the like, without the BOM and line break that an editor may have added."""
+    return path.read_text(encoding="utf-8-sig", errors="replace").strip()

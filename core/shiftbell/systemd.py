@@ -4,6 +4,7 @@ import os
 import socket
 from pathlib import Path
 
+from shiftbell.private_files import read_credential
 from shiftbell.times import Millis
 
 # For the two messages that are never repeated. The others are dropped if the manager is busy.
@@ -61,7 +62,7 @@ def credential(name: str) -> str | None:
     folder = os.environ.get("CREDENTIALS_DIRECTORY")
     if not folder or not (path := Path(folder, name)).exists():
         return None
-    return path.read_text(encoding="utf-8-sig", errors="replace").strip() or None
+    return read_credential(path) or None
 
 
 def is_journal(descriptor: int) -> bool:

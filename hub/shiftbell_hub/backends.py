@@ -12,6 +12,7 @@ import asyncpg
 from sqlalchemy import URL, Connection, Engine, create_engine, event, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
+from shiftbell.errors import InvalidError
 from shiftbell_hub.bus import RESYNC, Bus
 
 log = logging.getLogger(__name__)
@@ -99,6 +100,7 @@ class Postgres:
             "postgresql+asyncpg://", async_creator=self._connect, pool_size=READERS + 1
         )
         self._snapshots = self._engine.execution_options(isolation_level="REPEATABLE READ")
+        self._listener: asyncio.Task[None] | None = None
 
     async def _connect(self) -> asyncpg.Connection:
         settings = {
@@ -107,7 +109,15 @@ class Postgres:
             "idle_in_transaction_session_timeout": "20s",
             "jit": "off",
         }
-        return await asyncpg.connect(self._url, timeout=10, server_settings=settings)
+        try:
+            return await asyncpg.connect(self._url, timeout=10, server_settings=settings)
+        except asyncpg.ClientConfigurationError, OSError:
+            raise
+        except ValueError, OverflowError:  # their text may be a piece of the password
+            raise InvalidError(
+                "The database's URL cannot be read. Write postgresql://USER:PASSWORD@HOST:5432/NAME"
+                ", with any / ? # or @ in the password percent-encoded."
+            ) from None
 
     async def transact[T](self, work: Callable[[Connection], T], *, writing: bool) -> T:
         async with (self._engine if writing else self._snapshots).begin() as connection:
@@ -147,8 +157,6 @@ class Postgres:
                     connection.terminate()
         finally:
             connection.terminate()
-
-    _listener: asyncio.Task[None] | None = None
 
     async def close(self) -> None:
         if self._listener:

@@ -13,6 +13,7 @@ from typing import Any, Concatenate
 import asyncpg
 from sqlalchemy import Connection, exc
 
+from shiftbell.addresses import check_database_url
 from shiftbell.clock import Clock
 from shiftbell.errors import InvalidError, UnavailableError
 from shiftbell_hub.backends import Backend, Postgres, Sqlite
@@ -34,9 +35,9 @@ class _Write:
 
 class Database:
     def __init__(self, state_dir: Path, url: str | None, clock: Clock, bus: Bus) -> None:
-        if url and not url.startswith(("postgresql://", "postgres://")):
-            raise InvalidError("--database takes a postgresql:// URL. Leave it out for SQLite.")
-        self._backend: Backend = Postgres(url) if url else Sqlite(state_dir / SQLITE_FILE)
+        self._backend: Backend = (
+            Postgres(check_database_url(url)) if url else Sqlite(state_dir / SQLITE_FILE)
+        )
         self.shared = self._backend.shared
         self._clock = clock
         self._bus = bus

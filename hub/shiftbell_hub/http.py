@@ -17,8 +17,11 @@ from shiftbell.errors import (
     ShiftbellError,
     TooLargeError,
     UnauthenticatedError,
+    UnavailableError,
 )
+from shiftbell.version import VERSION
 from shiftbell_hub.endpoints import HANDLERS, MOUNTS, feed, perform
+from shiftbell_hub.environments import environment_names
 from shiftbell_hub.hub import Hub
 from shiftbell_hub.tokens import Caller, Tokens
 
@@ -31,7 +34,7 @@ FEED_HEAD_SECONDS = 1
 
 def make_app(hub: Hub) -> web.Application:
     app = web.Application(middlewares=[_failures_as_json], client_max_size=MAX_BODY)
-    app.router.add_get("/healthz", _healthz)
+    app.router.add_get("/healthz", partial(_healthz, hub))
     for kind in HANDLERS:
         app.router.add_route(
             kind.route.method, PREFIX + kind.route.path, partial(_serve, hub, kind)
@@ -87,6 +90,11 @@ def _failure(error: Exception) -> Failure:
 async def _failures_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
+    except (web.HTTPNotFound, web.HTTPMethodNotAllowed) as error:
+        if not request.path.startswith(PREFIX):
+            raise
+        words = f"This hub runs {VERSION}, which has no route {request.method} {request.path}."
+        return _json(Failure(words, error.status), error.status)
     except web.HTTPException, ConnectionError:
         raise
     except Exception as error:  # noqa: BLE001 - logged, and answered as a 500
@@ -94,7 +102,12 @@ async def _failures_as_json(request: web.Request, handler: Handler) -> web.Strea
         return _json(failure, failure.status)
 
 
-async def _healthz(_: web.Request) -> web.Response:
+async def _healthz(hub: Hub, _: web.Request) -> web.Response:
+    """A load balancer must stop choosing a hub that has lost its database."""
+    try:
+        await hub.db.read(environment_names)
+    except UnavailableError:  # its details are not for callers without a token
+        raise UnavailableError("The hub cannot use its database.") from None
     return _json({"status": "ok"})
 
 

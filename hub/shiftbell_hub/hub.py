@@ -1,5 +1,7 @@
 """What every part of a hub is handed."""
 
+import re
+import socket
 import ssl
 import uuid
 from collections.abc import Callable
@@ -44,7 +46,9 @@ class Hub:
 
     @property
     def public_url(self) -> str:
-        return (self.options.public_url or self.url).rstrip("/")
+        """Where links lead. An address that stands for every interface would lead nowhere."""
+        named = re.sub(r"//(0\.0\.0\.0|\[::\]):", f"//{socket.gethostname()}:", self.url)
+        return (self.options.public_url or named).rstrip("/")
 
     def part[T](self, kind: Callable[[Hub], T]) -> T:
         """This hub's one instance of a class that keeps state in memory."""

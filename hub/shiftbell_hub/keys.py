@@ -27,7 +27,14 @@ def open_keys(tx: Tx, state_dir: Path) -> Keys:
     """Make the key for a new store; for any other, insist on the one that it was made with."""
     path = state_dir / KEY_FILE
     proof = get_setting(tx, "key_proof")
-    if proof is None and not path.exists():
+    if proof is None:
+        if path.exists():
+            # To carry on would turn every agent away, and write over admin.token.
+            raise ConflictError(
+                f"This store is empty, but {state_dir} has been used with another. Name that one "
+                "with --database, or fill this one with `shiftbell hub move` or `restore`. "
+                "For a new fleet, use a new --state-dir."
+            )
         write_private(path, Fernet.generate_key())
     try:
         keys = Keys(path.read_bytes())

@@ -3,6 +3,7 @@
 import os
 import tarfile
 from collections.abc import Callable, Iterator
+from compression import zstd
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,24 +12,26 @@ from sqlalchemy import delete, func, select
 
 from shiftbell.clock import Clock
 from shiftbell.errors import ConflictError, InvalidError, NotFoundError
-from shiftbell.private_files import write_private
+from shiftbell.private_files import replace_durably, write_private
 from shiftbell_hub.backends import sqlite_engine
 from shiftbell_hub.bus import Bus
 from shiftbell_hub.database import SQLITE_FILE, Database
 from shiftbell_hub.environments import environment_names
 from shiftbell_hub.keys import KEY_FILE, open_keys
 from shiftbell_hub.schema import migrate, require_present_format
-from shiftbell_hub.server import ADMIN_TOKEN_FILE, owning, write_admin_token
+from shiftbell_hub.server import ADMIN_TOKEN_FILE, LOCK_FILE, owning, write_admin_token
 from shiftbell_hub.settings import get_setting, put_setting
 from shiftbell_hub.tables.access import hubs
 from shiftbell_hub.tables.base import metadata
 from shiftbell_hub.transaction import Tx
 
 ROWS_AT_ONCE = 500
+BACKED_UP = (SQLITE_FILE, KEY_FILE, ADMIN_TOKEN_FILE)
 
 
 async def back_up(state_dir: Path, url: str | None, file: Path) -> None:
-    _require_hub_in(state_dir, KEY_FILE if url else SQLITE_FILE)
+    _require_hub_in(state_dir, url)
+    file = _place_for_backup(file, state_dir)
     # Made beside its final place and then renamed, so that a failure spares the last backup.
     with TemporaryDirectory(dir=file.parent, prefix=".backup-") as scratch:
         copy, archive = Path(scratch, SQLITE_FILE), Path(scratch, "archive")
@@ -41,26 +44,16 @@ async def back_up(state_dir: Path, url: str | None, file: Path) -> None:
                 put_setting(target, "restore", "pending")
 
         await _in_store(state_dir, url, copy_out, writing=False)
-        archive.touch(mode=0o600)
-        with archive.open("wb") as output:
-            with tarfile.open(fileobj=output, mode="w:zst") as tar:
-                for path in (copy, state_dir / KEY_FILE, state_dir / ADMIN_TOKEN_FILE):
-                    if path.exists():
-                        tar.add(path, path.name)
-            output.flush()
-            os.fsync(output.fileno())
-        archive.replace(file)
+        _pack(archive, [copy, state_dir / KEY_FILE, state_dir / ADMIN_TOKEN_FILE])
+        replace_durably(archive, file)
 
 
 async def restore(file: Path, state_dir: Path, url: str | None) -> None:
-    with owning(state_dir), TemporaryDirectory(dir=state_dir) as scratch:
-        try:
-            with tarfile.open(file) as tar:
-                wanted = [m for m in tar if m.name in (SQLITE_FILE, KEY_FILE, ADMIN_TOKEN_FILE)]
-                tar.extractall(scratch, wanted, filter="data")
-                tar.getmember(SQLITE_FILE), tar.getmember(KEY_FILE)
-        except tarfile.TarError, KeyError, EOFError:
-            raise InvalidError(f"{file} is not a whole backup of a Shiftbell hub.") from None
+    with _giving_back(state_dir), owning(state_dir), TemporaryDirectory(dir=state_dir) as scratch:
+        _unpack(file, Path(scratch))
+        key = state_dir / KEY_FILE
+        if key.exists() and key.read_bytes() != Path(scratch, KEY_FILE).read_bytes():
+            raise ConflictError(f"{key} is the key of another hub. Restore into a new folder.")
 
         def copy_in(target: Tx) -> None:
             _fill(target, Path(scratch, SQLITE_FILE))
@@ -73,27 +66,77 @@ async def restore(file: Path, state_dir: Path, url: str | None) -> None:
 
 async def move(state_dir: Path, url: str) -> Path:
     """Return the old store's new name. Under its own, a hub could start on it by mistake."""
-    _require_hub_in(state_dir, SQLITE_FILE)
+    _require_hub_in(state_dir, None)
     store = state_dir / SQLITE_FILE
+
+    def copy_in(target: Tx) -> None:
+        _fill(target, store)
+        open_keys(target, state_dir)
+
     with owning(state_dir):
-        await _in_store(state_dir, url, lambda target: _fill(target, store), writing=True)
+        await _in_store(state_dir, url, copy_in, writing=True)
         return store.replace(store.with_suffix(".db.moved"))
 
 
 async def reset_admin(state_dir: Path, url: str | None) -> Path:
-    _require_hub_in(state_dir, KEY_FILE if url else SQLITE_FILE)
+    _require_hub_in(state_dir, url)
 
     def reset(tx: Tx) -> None:
         require_present_format(tx.connection)
+        open_keys(tx, state_dir)
         write_admin_token(tx, state_dir, get_setting(tx, "pin") or None)
 
-    await _in_store(state_dir, url, reset, writing=True)
+    with _giving_back(state_dir):
+        await _in_store(state_dir, url, reset, writing=True)
     return state_dir / ADMIN_TOKEN_FILE
 
 
-def _require_hub_in(state_dir: Path, name: str) -> None:
-    if not (state_dir / name).exists():
-        raise NotFoundError(f"{state_dir} has no {name}. Name the hub's folder with --state-dir.")
+def _require_hub_in(state_dir: Path, url: str | None) -> None:
+    # Listed, so that a folder which this user may not enter is not taken for an empty one.
+    if KEY_FILE not in (os.listdir(state_dir) if state_dir.is_dir() else []):
+        raise NotFoundError(f"{state_dir} has no {KEY_FILE}. Name the hub's with --state-dir.")
+    if not (url or (state_dir / SQLITE_FILE).exists()):
+        raise NotFoundError(f"{state_dir} has no {SQLITE_FILE}. Name its store with --database.")
+
+
+@contextmanager
+def _giving_back(state_dir: Path) -> Iterator[None]:
+    """What is written under sudo goes to the folder's owner, or the hub could not start again."""
+    try:
+        yield
+    finally:
+        for path in (state_dir / name for name in (*BACKED_UP, LOCK_FILE)):
+            if os.geteuid() == 0 and path.exists():
+                folder = state_dir.stat()
+                os.lchown(path, folder.st_uid, folder.st_gid)
+
+
+def _place_for_backup(file: Path, state_dir: Path) -> Path:
+    place = file.resolve()
+    if not place.parent.is_dir():
+        raise InvalidError(f"There is no folder {place.parent} to write the backup in.")
+    is_the_hubs = place.parent == state_dir.resolve() and place.name in BACKED_UP
+    if is_the_hubs or (file.exists() and not file.is_file()):
+        raise InvalidError(f"A backup cannot take the place of {file}. Name a file of its own.")
+    return place
+
+
+def _pack(archive: Path, paths: list[Path]) -> None:
+    archive.touch(mode=0o600)
+    checked: dict[int, int] = {zstd.CompressionParameter.checksum_flag: True}
+    with tarfile.open(archive, "w:zst", options=checked, dereference=True) as tar:
+        for path in filter(Path.exists, paths):
+            tar.add(path, path.name)
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    try:
+        with zstd.open(archive) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
+            tar.extractall(folder, (m for m in tar if m.name in BACKED_UP), filter="data")
+            tar.getmember(SQLITE_FILE), tar.getmember(KEY_FILE)
+            stream.seek(0, os.SEEK_END)  # the checksum comes last
+    except tarfile.TarError, zstd.ZstdError, KeyError, EOFError:
+        raise InvalidError(f"{archive} is not a whole backup of a Shiftbell hub.") from None
 
 
 async def _in_store(

@@ -15,7 +15,7 @@ from sqlalchemy import insert
 from shiftbell.addresses import format_address
 from shiftbell.clock import Clock
 from shiftbell.errors import ConflictError, ShiftbellError, UnavailableError
-from shiftbell.private_files import write_private
+from shiftbell.private_files import read_credential, write_private
 from shiftbell_hub import api, presence
 from shiftbell_hub.bus import Bus
 from shiftbell_hub.database import Database
@@ -34,6 +34,7 @@ from shiftbell_hub.transaction import Tx
 log = logging.getLogger(__name__)
 
 ADMIN_TOKEN_FILE = "admin.token"
+LOCK_FILE = "hub.lock"
 
 for module in pkgutil.iter_modules(api.__path__):
     importlib.import_module(f"{api.__name__}.{module.name}")
@@ -42,7 +43,7 @@ for module in pkgutil.iter_modules(api.__path__):
 @contextmanager
 def owning(state_dir: Path) -> Iterator[None]:
     state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (state_dir / "hub.lock").open("a") as lock:
+    with (state_dir / LOCK_FILE).open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -94,7 +95,7 @@ def _prepare(tx: Tx, hub: Hub) -> None:
         tx.execute(insert(environments), [{"name": name} for name in FIRST_ENVIRONMENTS])
         write_admin_token(tx, hub.state_dir, hub.pin)
     elif token_file.exists():
-        token = token_file.read_text().strip()
+        token = read_credential(token_file)
         if (pinned := with_pin(token, hub.pin)) != token:
             write_private(token_file, f"{pinned}\n".encode())
     put_setting(tx, "pin", hub.pin or "")
@@ -120,7 +121,7 @@ async def _keep_running(loop: Loop, hub: Hub) -> None:
     while True:
         try:
             return await loop(hub)
-        except Exception as error:  # noqa: BLE001 - logged, and the loop starts again
+        except Exception as error:
             cause = _cause_of(error)
             if str(cause) != reported:
                 trace = None if isinstance(cause, ShiftbellError) else error

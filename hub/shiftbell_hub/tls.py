@@ -37,11 +37,11 @@ def load_certificate(context: ssl.SSLContext, certificate: Path, key: Path | Non
     try:
         # A failed load leaves a context half changed, so a spare one goes first.
         for each in (ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), context):
-            each.load_cert_chain(certificate, key)
+            each.load_cert_chain(certificate, key, password="")  # or OpenSSL would prompt
     except OSError as error:
         raise InvalidError(
             f"{certificate} cannot be used: {error.strerror}. "
-            "--tls-cert and --tls-key take a PEM certificate and its own key."
+            "--tls-cert and --tls-key take a PEM certificate and its own key, unencrypted."
         ) from None
 
 

@@ -130,6 +130,19 @@ async def test_healthz_needs_no_token(hub):
 
 
 @on_sqlite
+async def test_an_unknown_route_is_refused_in_words(client):
+    async with client.session.get(f"{client.url}{PREFIX}later", headers=client.headers) as response:
+        assert (response.status, "no route" in (await response.json())["error"]) == (404, True)
+
+
+@on_sqlite
+@pytest.mark.parametrize("name", ["", "night\nshift", "x" * 101])
+async def test_a_name_is_one_short_line(client, name):
+    with pytest.raises(InvalidError, match="name"):
+        await client.create_token("viewer", name=name)
+
+
+@on_sqlite
 async def test_openapi_describes_exactly_the_routes_that_are_served(hub, client):
     description = await client.call(DescribeApi())
     described = {(verb.upper(), path) for path, ops in description["paths"].items() for verb in ops}

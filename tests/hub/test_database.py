@@ -1,10 +1,12 @@
 import asyncio
 
+import aiohttp
 import asyncpg
 import pytest
 from sqlalchemy import select
+from yarl import URL
 
-from shiftbell.errors import ConflictError, UnavailableError
+from shiftbell.errors import ConflictError, InvalidError, UnavailableError
 from shiftbell_hub import presence
 from shiftbell_hub.bus import RESYNC
 from shiftbell_hub.hub import HubOptions
@@ -14,6 +16,7 @@ from shiftbell_hub.tables.access import settings
 from tests.support.clock import ManualClock
 from tests.support.hubs import another_hub
 from tests.support.ports import reserved_port
+from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
 
 on_postgresql = pytest.mark.parametrize("database", ["postgresql"], indirect=True)
@@ -60,6 +63,42 @@ async def test_a_database_that_is_away_is_named_without_its_password(tmp_path):
         async with serving(HubOptions(state_dir=tmp_path, port=0, database=url)):
             pass
     assert "hunter2" not in str(refusal.value)
+
+
+async def test_a_database_url_that_cannot_be_read_is_not_quoted(tmp_path):
+    url = f"postgresql://127.0.0.1:hunter2/x@127.0.0.1:{reserved_port()}/hub"
+    with pytest.raises(InvalidError, match="percent-encoded") as refusal:
+        async with serving(HubOptions(state_dir=tmp_path, port=0, database=url)):
+            pass
+    assert "hunter2" not in str(refusal.value)
+
+
+async def test_a_hub_started_on_the_wrong_store_does_not_begin_afresh(tmp_path, postgres_url):
+    for first, second in [(None, postgres_url), (postgres_url, None)]:
+        folder = tmp_path / ("shared" if first else "alone")
+        async with serving(HubOptions(state_dir=folder, port=0, database=first)):
+            token = (folder / "admin.token").read_text()
+        with pytest.raises(ConflictError, match="This store is empty"):
+            async with serving(HubOptions(state_dir=folder, port=0, database=second)):
+                pass
+        assert (folder / "admin.token").read_text() == token
+
+
+async def test_a_hub_is_unhealthy_while_its_database_is_away(tmp_path, postgres_url, clock):
+    address = URL(postgres_url)
+    async with Proxy(address.port) as link:
+        options = HubOptions(state_dir=tmp_path, port=0, database=str(address.with_port(link.port)))
+        async with serving(options, clock) as hub:
+
+            async def answers(status):
+                async with aiohttp.request("GET", f"{hub.url}/healthz") as response:
+                    return response.status == status
+
+            assert await answers(200)
+            link.cut()
+            await eventually(lambda: answers(503))
+            link.heal()
+            await eventually(lambda: answers(200))
 
 
 @on_postgresql

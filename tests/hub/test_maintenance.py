@@ -1,4 +1,5 @@
 import asyncio
+import os
 
 import pytest
 
@@ -75,11 +76,35 @@ async def test_a_hub_moves_to_postgresql_and_regains_its_admin(site, postgres_ur
 
 
 @pytest.mark.parametrize("database", ["sqlite"], indirect=True)
-async def test_half_a_backup_is_refused(hub, tmp_path):
+async def test_a_damaged_backup_is_refused(hub, tmp_path):
     backup = tmp_path / "hub.backup"
     await maintenance.back_up(hub.state_dir, None, backup)
     whole = await asyncio.to_thread(backup.read_bytes)
-    for damaged in (whole[: len(whole) // 2], b"not a backup"):
+    flipped = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in (-60, -20, -2)]
+    for damaged in (whole[: len(whole) // 2], whole[:-1], *flipped, b"not a backup"):
         backup.write_bytes(damaged)
         with pytest.raises(InvalidError, match="not a whole backup"):
             await maintenance.restore(backup, tmp_path / "restored", None)
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+async def test_backing_up_and_restoring_write_over_nothing_of_value(hub, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for place in (hub.state_dir / "hub.db", tmp_path / "pipe", tmp_path / "nowhere/hub.backup"):
+        with pytest.raises(InvalidError, match="backup"):
+            await maintenance.back_up(hub.state_dir, None, place)
+    await maintenance.back_up(hub.state_dir, None, tmp_path / "hub.backup")
+    (tmp_path / "hub.key").write_text("another hub's")
+    with pytest.raises(ConflictError, match="key of another hub"):
+        await maintenance.restore(tmp_path / "hub.backup", tmp_path, None)
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+async def test_what_is_written_under_sudo_belongs_to_the_hubs_user(hub, tmp_path):
+    folder, user = tmp_path / "restored", os.geteuid() or 4321
+    folder.mkdir()
+    os.chown(folder, user, -1)
+    await maintenance.back_up(hub.state_dir, None, tmp_path / "hub.backup")
+    await maintenance.restore(tmp_path / "hub.backup", folder, None)
+    await maintenance.reset_admin(folder, None)
+    assert {path.stat().st_uid for path in folder.iterdir()} == {user}

@@ -155,6 +155,8 @@ async def test_the_hubs_database_url_is_a_credential(shiftbell, service, tmp_pat
     hub = Service("hub", service.root)
     (tmp_path / "url").write_text("postgresql://hub:hunter2@127.0.0.1/hub\n")
     options = ["--listen=:8470", "--behind-proxy", "--database-file=url"]
+    for wrong in ("--public-url=hub.example", f"--database-file={__file__}"):
+        await shiftbell("install", "hub", "--root", hub.root, wrong, code=2)
     await shiftbell("install", "hub", "--root", hub.root, *options)
     assert hub.options() == {"--listen": [":8470"], "--behind-proxy": []}
     holders = [path for path, content in contents(hub.root).items() if b"hunter2" in content]

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
@@ -39,18 +40,10 @@ def postgres_server(durable=False):
                 stderr=log,
             )
         try:
-            ready = [
-                programs / "pg_isready",
-                "-q",
-                "-h",
-                "127.0.0.1",
-                "-p",
-                str(port),
-                "-U",
-                "shiftbell",
-            ]
+            ready = [programs / "pg_isready", "-qh127.0.0.1", f"-p{port}", "-Ushiftbell"]
             while subprocess.run(ready, check=False).returncode:
                 assert server.poll() is None, Path(folder, "log").read_text()
+                time.sleep(0.05)
             yield f"postgresql://shiftbell@127.0.0.1:{port}"
         finally:
             server.send_signal(signal.SIGQUIT)

@@ -1,10 +1,8 @@
-import sys
-
 import click
 
 from shiftbell.units import format_duration
 from shiftbell_cli.printing import Styled, busy, json_option, say, show
-from shiftbell_cli.remote import one_env_option, with_hub
+from shiftbell_cli.remote import one_env_option, read_hidden_line, with_hub
 from shiftbell_cli.types import DURATION
 from shiftbell_hubclient import HubClient
 
@@ -21,7 +19,7 @@ def command() -> None:
 @with_hub
 async def add(hub: HubClient, name: str, url: str, env: str | None) -> None:
     """Send alerts to mail, Teams, Slack, ntfy, a webhook or whatever else Apprise reaches."""
-    alert = await hub.add_alert(name, sys.stdin.readline() if url == "-" else url, env)
+    alert = await hub.add_alert(name, read_hidden_line("URL") if url == "-" else url, env)
     say(f"Alerts about {alert.env or 'all environments'} go to {alert.name} ({alert.service}).")
 
 

@@ -8,7 +8,7 @@ from shiftbell.systemd import credential
 from shiftbell_cli.hosting import log_to_stderr, require_hub
 from shiftbell_cli.places import default_state_dir
 from shiftbell_cli.printing import busy, say
-from shiftbell_cli.types import ADDRESS, EXISTING_FILE, FOLDER
+from shiftbell_cli.types import ADDRESS, EXISTING_FILE, FOLDER, PUBLIC_URL
 
 
 def store_options[F: Callable[..., object]](function: F) -> F:
@@ -33,7 +33,9 @@ def store_options[F: Callable[..., object]](function: F) -> F:
 @click.option("--tls-cert", type=EXISTING_FILE, help="Default off loopback: the hub makes one.")
 @click.option("--tls-key", type=EXISTING_FILE, help="The certificate's key.")
 @click.option("--behind-proxy", is_flag=True, help="Speak plain HTTP to a proxy that does the TLS.")
-@click.option("--public-url", metavar="URL", help="How people reach the hub, for links in alerts.")
+@click.option(
+    "--public-url", type=PUBLIC_URL, help="How people reach the hub, for links in alerts."
+)
 @click.pass_context
 def command(
     context: click.Context,

@@ -4,6 +4,8 @@ from typing import Any
 
 import click
 
+from shiftbell.addresses import check_database_url
+from shiftbell.private_files import read_credential
 from shiftbell_cli.commands import agent as agent_service
 from shiftbell_cli.commands import hub as hub_service
 from shiftbell_cli.hosting import require_hub
@@ -27,7 +29,9 @@ def command() -> None:
 
 @options_of(agent_service.command)
 @command.command()
-@click.option("--token-file", type=EXISTING_FILE, help="Default: read it from standard input.")
+@click.option(
+    "--token-file", type=EXISTING_FILE, help="Default: SHIFTBELL_TOKEN, or standard input."
+)
 @click.option("--enrol-again", is_flag=True, help="Replace the credential that this host has.")
 @reset_option
 @root_option
@@ -84,7 +88,8 @@ def hub(
     given = checked(hub_service.command, given, root)
     steps = list(installation(service, given if reset_options else service.options() | given))
     if database_file:
-        steps[:0] = write(service.credential, database_file.read_bytes(), 0o600)
+        url = check_database_url(read_credential(database_file))
+        steps[:0] = write(service.credential, f"{url}\n".encode(), 0o600)
     carry_out(service, steps, dry_run=dry_run)
     if service.is_on_this_host and not dry_run:
         say(f"The hub is running. Its first token is in {service.state_dir}/admin.token.")

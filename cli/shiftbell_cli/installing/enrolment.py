@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shiftbell.errors import InvalidError, UnauthenticatedError, UnavailableError
-from shiftbell.private_files import write_private
+from shiftbell.private_files import read_credential, write_private
 from shiftbell_cli.installing.service import Service
 from shiftbell_cli.installing.steps import Step
 from shiftbell_cli.printing import say
@@ -33,7 +33,7 @@ def enrolment(
 
 async def _has_credential(service: Service, hub: str, name: str, *, if_unreachable: bool) -> bool:
     try:
-        async with HubClient(hub, service.credential.read_text(errors="replace")) as client:
+        async with HubClient(hub, read_credential(service.credential)) as client:
             return (await client.who_am_i()).name == name
     except FileNotFoundError, InvalidError, UnauthenticatedError:
         return False

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from shiftbell.api.base import Call, Role, Route
 from shiftbell.times import DAY
 
-type Name = Annotated[str, Meta(max_length=100)]
+type Name = Annotated[str, Meta(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f\x7f]*\Z")]
 type Budget = Annotated[int, Meta(ge=1024, le=2**60)]
 
 
