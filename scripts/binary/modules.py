@@ -61,6 +61,8 @@ def _place(source: Path, name: Path, bundle: Path) -> None:
             str(target.parent / cached if is_ours else target.with_suffix(".pyc")),
             str(name),
             doraise=True,
+            # Docstrings cost memory, and only ours are read: they are the commands' help.
+            optimize=0 if is_ours else 2,
             # With no time in the bytecode, one source always gives one bundle.
             invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH,
         )

@@ -14,7 +14,6 @@ import pytest
 
 from binary.native import GLIBC
 from shiftbell.version import VERSION
-from shiftbell_cli.main import SUMMARIES
 from tests.acceptance import test_offline
 from tests.support.site import Site
 
@@ -30,6 +29,7 @@ def binary(tmp_path_factory):
     with (shared / "binary.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not path.exists():
+            path.parent.mkdir(mode=0o700, exist_ok=True)  # whatever the umask, or it is refused
             script = REPOSITORY / "scripts/build_binary.py"
             subprocess.run([sys.executable, script, "--quick", "--output", path], check=True)
             unpacking = {"SHIFTBELL_CACHE_DIR": str(path.with_name("cache"))}
@@ -61,9 +61,9 @@ async def test_it_loses_nothing_through_an_outage_and_a_crash(site, tmp_path):
 async def test_it_is_small_and_has_every_command_but_the_hub(binary, shiftbell):
     assert binary.stat().st_size < 40e6
     assert (await shiftbell("--version")).out == f"shiftbell {VERSION}\n"
-    # Completing a command's name loads them all.
-    tab = {"_SHIFTBELL_COMPLETE": "bash_complete", "COMP_WORDS": "shiftbell ", "COMP_CWORD": "1"}
-    assert (await shiftbell(env=tab)).out.count("plain,") == len(SUMMARIES)
+    [program] = binary.with_name("cache").glob("shiftbell-bundle-*/bin/shiftbell")
+    load_all = "from shiftbell_cli.main import *; [shiftbell.get_command(0, n) for n in SUMMARIES]"
+    subprocess.run([program, "-IBc", load_all], check=True)
     assert "pip install" in (await shiftbell("hub", code=1)).err
 
 
