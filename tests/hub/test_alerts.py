@@ -1,4 +1,5 @@
 import re
+import socket
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from shiftbell_hub.history import add_event, add_records
 from shiftbell_hub.hub import HubOptions
 from shiftbell_hub.server import serving
 from shiftbell_hubclient import HubClient
+from tests.seeing.conftest import Past
 from tests.support.hubs import another_hub
 from tests.support.outboxes import SCHEDULE, linked, opened, record
 from tests.support.ports import reserved_port
@@ -27,7 +29,8 @@ class Receiver:
 
     def __init__(self):
         self.port, self.messages = reserved_port(), []
-        self.url = f"json://127.0.0.1:{self.port}/hush-hush"
+        # Apprise's own timeouts of 4 s are too short for a busy machine.
+        self.url = f"json://127.0.0.1:{self.port}/hush-hush?cto=90&rto=90"
         app = web.Application()
         app.router.add_post("/hush-hush", self._take)
         self.runner = web.AppRunner(app)
@@ -156,6 +159,60 @@ async def test_missed_ticks_new_leaders_and_lost_data_are_alerted(hub, receiver,
     await after(0, 3)
     for title in ("line-2 now leads plant/check", "line-1 lost data", "plant/check missed 1 tick"):
         assert title in receiver.messages[0]["message"]
+
+
+async def test_a_tick_is_overdue_only_on_an_agent_that_is_in_touch(hub, client, receiver, after):
+    past = Past(hub, client)
+    await past.agent("line-1", connected=False)
+    await client.set_grace("line-1", "devtest", DAY)
+    await past.holds("line-1")
+    await past.deploy(cron="30 * * * *")
+    hub.clock.advance(HOUR)
+    await check_silences(hub)
+    await after(0, 0)
+
+    await past.agent("line-1")
+    await check_silences(hub)
+    await after(0, 1)
+    await report(hub, "succeeded")
+    await check_silences(hub)
+    await after(0, 2)
+    assert receiver.titles == [
+        "plant/check is overdue in devtest",
+        "plant/check is no longer overdue in devtest",
+    ]
+    assert "on line-1: The tick at 2027-01-04T12:30:00Z" in receiver.messages[0]["message"]
+
+
+async def test_a_real_failure_reaches_a_receiver_that_was_down_at_first(site, receiver, tmp_path):
+    (tmp_path / "check.yaml").write_text(
+        "apiVersion: shiftbell/v1\nkind: schedule\nmetadata: {name: check, project: plant}\n"
+        f"spec: {{every: 1s, workingDir: {tmp_path}, command: sh, catchUpWindow: 1h,"
+        " args: [-c, 'test -e mended || { echo The belt is off >&2; exit 3; }']}\n"
+    )
+    await site.start_hub("--public-url=https://hub.example/")
+    await site.run("alert", "add", "plant", "--url", receiver.url)
+    await site.start_agent("line-1", "--schedules=check.yaml")
+    await eventually(lambda: figure(site.client, lambda alert: alert.failing))
+    await receiver.start()
+
+    def told():
+        """A stall can add an alert for missed ticks, and so merge messages."""
+        return "\n".join(f"{each['title']}\n{each['message']}" for each in receiver.messages)
+
+    await eventually(lambda: "plant/check is failing in devtest" in told())
+    (tmp_path / "mended").touch()
+    await eventually(lambda: "plant/check has recovered in devtest" in told())
+    [run_id] = re.findall(
+        r"on line-1 at .*: The belt is off\s+https://hub.example/runs/(.*)", told()
+    )
+    assert (await site.client.get_run(run_id.strip())).record.outcome == "failed"
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+async def test_links_name_the_host_when_the_hub_listens_on_every_address(hub):
+    hub.url = "https://0.0.0.0:8470"
+    assert hub.public_url == f"https://{socket.gethostname()}:8470"
 
 
 async def test_an_alert_outlasts_a_dead_receiver_and_a_restart(tmp_path, database, clock, receiver):
