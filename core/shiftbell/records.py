@@ -74,6 +74,9 @@ class Chunk(Struct, frozen=True, array_like=True, gc=False):
     data: bytes
 
 
+_PIECES = msgspec.msgpack.Decoder(list[Piece])
+
+
 def exit_code_of(outcome: Outcome, exit_code: int | None) -> int:
     """What `run --once` and `invoke` exit with: the command's code, or the customary one."""
     if exit_code is not None:
@@ -94,4 +97,4 @@ def unpack(data: bytes) -> list[Piece]:
         raise ValueError(f"The chunk is damaged: {error}") from None
     if not decompressor.eof:
         raise ValueError(f"The chunk is cut short, or holds over {MAX_UNPACKED_BYTES} bytes.")
-    return msgspec.msgpack.decode(packed, type=list[Piece])
+    return _PIECES.decode(packed)
