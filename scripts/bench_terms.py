@@ -37,6 +37,7 @@ class Agent:
         self.name, self.labels, self.key = f"line-{number}", {"cell": str(number // 2)}, key
         self.fleet, self.ticks, self.busy = fleet, triggers.get, dict
         self.ledger = self.permit = self.give_up = self.save = lambda *_, **__: None
+        self.refuses = lambda _: False
         self.member = Member(session.identity_of(key), {}, self, Timings(), CLOCK.monotonic())
         self.member.listening(f"{self.name}:1")
         self.link = Link(Dialer(site.url, token), self.hello, CLOCK, lambda *_: None)
@@ -121,7 +122,10 @@ async def measure(site, options):
     site.hub.kill()
     await eventually(lambda: not any(agent.link.connected for agent in fleet.values()))
     await site.restart_hub()
-    took, after = await timed(site, all_armed)
+    began = time.monotonic()
+    await eventually(lambda: all(agent.link.connected for agent in fleet.values()), patience=900)
+    _, after = await timed(site, all_armed)
+    took = time.monotonic() - began
     moved = sum(old.leader != new.leader for old, new in zip(before, after, strict=True))
     print(f"After a kill and a restart: all armed after {took:.0f} s, {moved} leaders changed")
 

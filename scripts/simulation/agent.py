@@ -46,6 +46,7 @@ class Agent(Node):
     def __init__(self, world, name):
         super().__init__(world, name)
         self.site = "north"
+        self.refusing = False
         self.disk = {}
         self.link = None
 
@@ -78,6 +79,11 @@ class Agent(Node):
         self._leave_by = max(self.world.time, self._busy_until) + TIMINGS.handover
         if self.awake:
             self._step()
+
+    def refuse(self, refusing):
+        self.refusing = refusing
+        if self.up:
+            self.member.rescheduled(self.now)
 
     def notice_the_time(self):
         """A ledger that was left in 2098 owes nothing before the moment that it is next used."""
@@ -181,6 +187,9 @@ class Agent(Node):
 
     def is_idle(self, _):
         return self._busy_until <= self.world.time
+
+    def refuses(self, _):
+        return self.refusing
 
     def busy(self):
         return {} if self.is_idle(SCHEDULE) else {SCHEDULE: self._busy_until + self.skew}

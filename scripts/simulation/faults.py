@@ -4,6 +4,7 @@ from shiftbell.times import DAY, SECOND
 from simulation.world import HUB, Deployment
 
 LONGEST_FAULT = 8
+LONGEST_CASCADE = 3
 LONGEST_STEP = 9 * SECOND  # past the horizon of grants
 YEARS = 71 * 365 * DAY
 
@@ -19,7 +20,14 @@ class Faults:
         everything = [
             *(self.crash, self.crash_at_commit, self.shut_down, self.stall),
             *(self.cut, self.cut_one_way, self.isolate, self.make_noise, self.step_clock),
-            *(self.redeploy, self.promote, self.relabel, self.back_up_or_restore),
+            *(
+                self.redeploy,
+                self.promote,
+                self.relabel,
+                self.refuse,
+                self.cascade,
+                self.back_up_or_restore,
+            ),
         ]
         # Each seed leans on a few kinds, which reaches deeper than an even mix.
         self._kinds = self._random.sample(everything, self._random.randint(2, 6))
@@ -80,6 +88,11 @@ class Faults:
         one, others = self._node().name, [node.name for node in self._nodes]
         self._block(*((one, other) for other in others), *((other, one) for other in others))
 
+    def cascade(self):
+        """Three faults in quick succession, as when a switch and a power rail fail."""
+        for fault in (self.cut, self.isolate, self.crash):
+            self._world.later(self._random.randint(1, LONGEST_CASCADE), fault)
+
     def make_noise(self):
         self._world.noise = self._random.choice((0.1, 0.3))
         self._world.later(self._span(), setattr, self._world, "noise", 0)
@@ -115,6 +128,12 @@ class Faults:
         agent.site = self._random.choice(("north", "south"))
         if agent.link:
             agent.link.fail(patience=1)
+
+    def refuse(self):
+        agent = self._agent()
+        self._world.log(agent.name, "refuses the command")
+        agent.refuse(True)
+        self._world.later(self._span(), agent.refuse, False)
 
     def back_up_or_restore(self):
         hub = self._world.hub

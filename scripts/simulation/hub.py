@@ -26,6 +26,7 @@ class Hub(Node):
         super().__init__(world, HUB)
         self.deployment = deployment
         self.epoch = 0
+        self.owed_after = None
         self.disk = standing.Standing(), {}
         self._links = {}
 

@@ -2,7 +2,7 @@
 
 from shiftbell.times import SECOND
 from simulation.agent import Agent
-from simulation.faults import Faults
+from simulation.faults import LONGEST_CASCADE, Faults
 from simulation.hub import Hub
 from simulation.world import HUB, SCHEDULE, TIMINGS, Deployment, NoProgressError, World, words
 
@@ -26,6 +26,7 @@ def play(seed, trace=None):
         world.advance()
         if random.random() < rate:
             faults.strike()
+    _pass(world, LONGEST_CASCADE)
     policy = random.choice((None, None, None, None, "keepLeading", "standDown"))
     _recover(world, Deployment(policy=policy))
     row = random.choice(_rows_for(world))
@@ -45,6 +46,8 @@ def _recover(world, deployment):
     world.noise = 0
     for node in (world.hub, *world.agents.values()):
         node.skew, node.doomed = 0, False
+    for agent in world.agents.values():
+        agent.refuse(False)
     calm = 0
     for _ in range(RECOVERY_SECONDS):
         _boot_all(world)

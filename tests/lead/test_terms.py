@@ -259,3 +259,26 @@ async def test_the_standby_keeps_its_port_and_grants_after_a_restart_without_the
             return "succeeded" in leader.outcomes()
 
         await crew.pass_seconds_until(has_run)
+
+
+@on_sqlite
+async def test_an_agent_that_refuses_the_command_leads_only_while_no_other_can(crew):
+    strict = await crew.add("a", allow_commands=("/bin/true",))
+    await crew.deploy()
+    await crew.leads(strict)
+    await crew.leads(await crew.add("b"))
+    await crew.jump(5 * SECOND)
+    await crew.seen("a", "steady")
+    await crew.seen("b", "steady")
+    placement = await crew.placement()
+    assert (placement.standby, placement.why_not_armed) == (None, "It is refused on a.")
+    assert await crew.changes() == [("a", "first"), ("b", "refused")]
+    with pytest.raises(ConflictError, match="refuses to run"):
+        await crew.client.promote(NAME, ENV, "a")
+
+    await strict.stop()
+    del strict.options["allow_commands"]
+    await strict.start()
+    await crew.seen("a", "new")
+    await crew.jump(20 * SECOND)
+    await crew.placed(lambda placement: placement.failover_armed)

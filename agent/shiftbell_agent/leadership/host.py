@@ -52,6 +52,12 @@ class SchedulerHost:
         job = self._scheduler.jobs.get(schedule)
         return trigger_of(job.schedule) if job else None
 
+    def refuses(self, schedule: str) -> bool:
+        """As under `--allow-command`. A store that cannot commit is a problem of every schedule."""
+        scheduler = self._scheduler
+        has_problem = schedule in scheduler.jobs and schedule in scheduler.problems
+        return has_problem and not scheduler.books.trouble
+
     def permit(self, schedule: str, permit: Permit | None) -> None:
         self._scheduler.permit(schedule, permit)
 

@@ -25,6 +25,7 @@ class Host(Protocol):
     def ticks(self, schedule: str, /) -> Ticks | None: ...
     def ledger(self, schedule: str, /) -> Ledger | None: ...
     def is_idle(self, schedule: str, /) -> bool: ...
+    def refuses(self, schedule: str, /) -> bool: ...
     def busy(self) -> dict[str, Millis]: ...
     def permit(self, schedule: str, permit: Permit | None, /) -> None: ...
     def give_up(
@@ -97,6 +98,9 @@ class Member:
         self._round_at = self._stepped_at
         for schedule in self.seats:
             self._permit(schedule, now)
+        for schedule, posting in self._postings.items():
+            if posting.refuses != self._host.refuses(schedule):
+                self._to_state.add(schedule)
 
     def resign(self) -> None:
         """The agent has moved to another environment, and this member is done with."""
@@ -352,6 +356,8 @@ class Member:
         if seat.closed:
             return [rules.sealed(seat, schedule, leader.last_ask if leader else None)]
         statements: list[Statement] = []
+        if posting.refuses != self._host.refuses(schedule):
+            statements.append(wire.Refuses(schedule, number, not posting.refuses))
         if posting.heir and not self.leaving:
             statements.append(wire.Ready(schedule, number, now))
         if schedule in self._asking and not posting.armed:

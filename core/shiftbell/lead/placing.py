@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from shiftbell.lead.standing import Cause, Standing, confirmed, depose, renew
 from shiftbell.lead.term import AgentId
 from shiftbell.lead.watch import PRESENT, Presence
+from shiftbell.times import Millis
 from shiftbell.wire.lead import Handover, Silence
 
 type Policy = Literal["keepLeading", "standDown"] | None
@@ -28,6 +29,10 @@ class Scene(Protocol):
     def deployed(self) -> bool: ...
     @property
     def policy(self) -> Policy: ...
+    @property
+    def owed_after(self) -> Millis | None:
+        """Where the hub's queue stopped, if the schedule has come from there."""
+
     def presence(self, agent: AgentId, /) -> Presence: ...
     def matches(self, agent: AgentId, /) -> bool: ...
     def candidates(self) -> Iterable[AgentId]:
@@ -75,6 +80,8 @@ def _motive(row: Standing, scene: Scene) -> Cause | None:
         return "silent"
     if not scene.matches(leader):
         return "unmatched"
+    if leader in row.refusers:
+        return "refused"
     return "shutdown" if scene.presence(leader) == "leaving" else None
 
 
@@ -90,7 +97,7 @@ def _seek_heir(row: Standing, scene: Scene) -> Standing:
     leader = row.term.leader
 
     def suits(agent: AgentId | None) -> bool:
-        if agent is None or agent == leader:
+        if agent is None or agent == leader or agent in row.refusers:
             return False
         return scene.presence(agent) in PRESENT and scene.matches(agent)
 
@@ -102,6 +109,9 @@ def _seek_heir(row: Standing, scene: Scene) -> Standing:
     if motive:
         heir = next(filter(suits, (row.promoted, row.heir, row.term.standby)), None)
         heir = heir or next(filter(suits, scene.candidates()), None)
+    if heir is None and leader is None:
+        # Somebody must record that the ticks were refused.
+        heir = next(iter(scene.candidates()), None)
     ready_at = row.ready_at if heir == row.heir else None
     if motive and leader:
         if ready_at is not None or not scene.matches(leader):
@@ -118,7 +128,7 @@ def _succeed(row: Standing, scene: Scene) -> Standing | None:
     if row.term.leader is None:
         taken, cause = row.term.taken, row.motive
         if row.dormant and row.term.number:
-            taken, cause = taken.through(row.ready_at), "first"
+            taken, cause = taken.through(scene.owed_after or row.ready_at), "first"
         vacant = replace(row, term=replace(row.term, stand_down=scene.policy == "standDown"))
         return depose(vacant, row.heir, taken, cause)
     if row.spent is not None and _stood_down(row, scene):
@@ -130,10 +140,13 @@ def _pair(row: Standing, scene: Scene, leader_presence: Presence) -> Standing:
     """Rules 4 and 7."""
     term, pairs = row.term, scene.policy != "keepLeading"
     standby = term.standby
+    unfit = row.refusers | {term.leader}
     if standby and not (pairs and scene.matches(standby) and scene.presence(standby) != "absent"):
         standby = None
+    if standby in unfit:
+        standby = None
     if standby is None and pairs and leader_presence == "steady":
-        spare = next((agent for agent in scene.candidates() if agent != term.leader), None)
+        spare = next((agent for agent in scene.candidates() if agent not in unfit), None)
         standby = spare if spare and scene.presence(spare) == "steady" else None
     wanted = standby, scene.policy == "standDown"
     return row if wanted == (term.standby, term.stand_down) else renew(row, *wanted)

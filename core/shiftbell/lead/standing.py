@@ -10,7 +10,9 @@ from shiftbell.times import Millis
 from shiftbell.wire import lead as wire
 from shiftbell.wire.lead import Handover, Posting, Silence, Statement
 
-type Cause = Literal["first", "shutdown", "promoted", "unmatched", "released", "silent", "forced"]
+type Cause = Literal[
+    "first", "shutdown", "promoted", "unmatched", "refused", "released", "silent", "forced"
+]
 
 UNCONFIRMED = -1  # an epoch that no store has
 
@@ -41,6 +43,7 @@ class Standing(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
     handover: Handover = "none"
     motive: Cause = "released"  # why the leader was asked to release
+    refusers: frozenset[AgentId] = frozenset()  # they lead only while nobody else can
     promoted: AgentId | None = None
     heir: AgentId | None = None
     ready_at: Millis | None = None  # when the heir answered, by the slower of the two clocks
@@ -51,7 +54,9 @@ class Standing(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
     @property
     def members(self) -> set[AgentId]:
-        return {agent for agent in (self.term.leader, self.term.standby, self.heir) if agent}
+        """The agents that are told of each change."""
+        agents = self.term.leader, self.term.standby, self.heir, *self.refusers
+        return {agent for agent in agents if agent}
 
     def posting(self, schedule: str, agent: AgentId, epoch: int) -> Posting:
         leads, stands_by = agent == self.term.leader, agent == self.term.standby
@@ -67,6 +72,7 @@ class Standing(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
             silence=self.silence if stands_by else "none",
             handover=self.handover if leads else "none",
             heir=agent == self.heir and self.ready_at is None,
+            refuses=agent in self.refusers,
         )
 
 
@@ -77,6 +83,9 @@ def hear(
     term = row.term
     if isinstance(statement, wire.Holds):
         return _confirm(row, agent, statement, epoch)
+    if isinstance(statement, wire.Refuses):
+        others = row.refusers - {agent}
+        return replace(row, refusers=others | {agent} if statement.refuses else others)
     if statement.number != term.number or row.epoch != epoch:
         return row
     match statement:
@@ -148,7 +157,13 @@ def depose(
     succession = Succession(cause, old.leader, old.taken.after)
     if old.leader is None:
         succession = replace(row.succession, cause=cause)
-    return Standing(term=term, succession=succession, led_since=term.number, epoch=row.epoch)
+    return Standing(
+        term=term,
+        succession=succession,
+        led_since=term.number,
+        epoch=row.epoch,
+        refusers=row.refusers,
+    )
 
 
 def renew(row: Standing, standby: AgentId | None, stand_down: bool) -> Standing:
@@ -162,6 +177,7 @@ def renew(row: Standing, standby: AgentId | None, stand_down: bool) -> Standing:
         epoch=row.epoch,
         busy_until=row.busy_until,
         busy_at=row.busy_at,
+        refusers=row.refusers,
         promoted=row.promoted,
     )
 

@@ -75,7 +75,13 @@ class Released(_Statement, frozen=True, tag=5):
     settled: Time | None  # it has accounted for every tick up to here
 
 
-type Statement = Holds | Ready | Listening | Accepted | Sealed | Released
+class Refuses(_Statement, frozen=True, tag=6):
+    """Whether this agent's own settings keep it from running the schedule, in any term."""
+
+    refuses: bool
+
+
+type Statement = Holds | Ready | Listening | Accepted | Sealed | Released | Refuses
 
 
 class Report(Message, frozen=True):
@@ -99,6 +105,7 @@ class Posting(Struct, frozen=True, omit_defaults=True, gc=False):
     handover: Handover = "none"
     heir: bool = False  # say `Ready`
     doubted: bool = False  # say `Holds`
+    refuses: bool = False
 
 
 class Postings(Message, frozen=True):

@@ -107,6 +107,8 @@ class _Scene:
         self.policy: Policy = None
         if deployment and deployment.needs_term:
             self._deployment, self.policy = deployment, deployment.schedule.when_hub_unreachable
+        handed = deployment.assignment.handed if deployment else None
+        self.owed_after = handed.cursor if handed else None
         self.epoch = desk.epoch
         self.deployed = self._deployment is not None
 

@@ -125,7 +125,8 @@ class _Survey:
 
     def _obstacle(self, deployment: Deployment, row: Standing) -> _Obstacle | None:
         leader, standby = row.term.leader, row.term.standby
-        other = next((a for a in self._matching(deployment) if a.identity != leader), None)
+        unfit = row.refusers | {leader}
+        other = next((a for a in self._matching(deployment) if a.identity not in unfit), None)
         newcomer = other.name if other and other.connected else None
         options = f"--env {self._env} --agent {newcomer or 'NAME'} --force"
         force = f"`shiftbell promote {deployment.name} {options}`"
@@ -155,6 +156,8 @@ class _Survey:
             return _Obstacle(f"{self._name(standby)} has not yet opened its port as the standby.")
         if standby:
             return _Obstacle(f"{self._name(leader)} has not yet accepted its standby.")
+        if other is None and (refusers := sorted(map(self._name, row.refusers))):
+            return _Obstacle(f"It is refused on {listed(refusers[:MOST_NAMES_SHOWN])}.")
         if other is None:
             return _Obstacle("There is no second agent that matches. Add one for failover.")
         if newcomer is None:

@@ -28,6 +28,8 @@ def promote(tx: Tx, request: Promote, actor: str, timings: Timings) -> tuple[Age
     heir = _eligible(desk, request)
     desk.fetch([name])
     row = desk[name]
+    if heir in row.refusers:
+        raise ConflictError(f"{request.agent} refuses to run {name}. `shiftbell status` says why.")
     in_doubt = row.epoch != desk.epoch
     # Forcing the leader itself frees it from claims that a wrong clock has left in its way.
     if row.term.leader == heir and not request.force:
