@@ -10,7 +10,8 @@ import msgspec
 from shiftbell.dispatching import is_queued, needs_term, resolve_assignment
 from shiftbell.errors import InvalidError
 from shiftbell.schedule import Schedule
-from shiftbell.wire.assignments import Assign, Assignment, Held
+from shiftbell.times import Millis
+from shiftbell.wire.assignments import Assign, Assignment, Held, Relinquished
 from shiftbell_agent.job import Job
 from shiftbell_agent.link import Link
 from shiftbell_agent.masking import mask
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from shiftbell_agent.agent import Agent
 
 KIND = "assignments"
+RETRY_SECONDS = 1
 WAITS_FOR_HUB = "It has startOffline: false, and waits for the hub."
 
 _decode = msgspec.msgpack.Decoder(tuple[str, Assignment]).decode
@@ -38,6 +40,8 @@ class Assignments:
         self._secrets: dict[str, str] = {}
         self._parts: list[Assign] = []
         self._heard_hub = False
+        self._recalled: dict[str, Millis] = {}
+        self._has_recalls = asyncio.Event()
         self._listeners: list[Callable[[], object]] = []
         link.on_connect(self._say_held)
         link.on(Assign, self._receive)
@@ -55,13 +59,17 @@ class Assignments:
         self._publish(set(self._held))
 
     async def run(self) -> None:
-        """It only ever answers the link."""
+        while True:
+            await self._has_recalls.wait()
+            self._has_recalls.clear()
+            await self._relinquish()
 
     async def drain(self) -> None:
         """Each change was stored when it came."""
 
     def _say_held(self) -> None:
         self._parts.clear()
+        self._recalled = {}
         digests = {
             name: digest if self._secrets.keys() >= set(assignment.secrets.values()) else ""
             for name, (digest, assignment) in self._held.items()
@@ -84,6 +92,23 @@ class Assignments:
         self._heard_hub = True
         if changes or waited:
             self._publish(changes.keys() | waited)
+        # Each message names all that the hub still waits for.
+        self._recalled = parts[0].recalled
+        if self._recalled:
+            self._has_recalls.set()
+
+    async def _relinquish(self) -> None:
+        """Only once the change is stored, or a restart would bring the old version back."""
+        recalled = self._recalled
+        try:
+            await self._agent.store.commit()
+        except StoreError:
+            await asyncio.sleep(RETRY_SECONDS)
+            self._has_recalls.set()
+            return
+        if recalled and recalled is self._recalled:
+            ledger = self._agent.scheduler.ledger
+            self._link.send(Relinquished({n: (since, ledger(n)) for n, since in recalled.items()}))
 
     async def _keep(
         self, changes: dict[str, tuple[str, Assignment] | None], secrets: dict[str, str]
@@ -140,4 +165,5 @@ class Assignments:
             assignment.paused_until,
             needs_permit=needs_term(schedule),
             fires=not is_queued(schedule),
+            handed=assignment.handed,
         )

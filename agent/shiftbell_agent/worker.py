@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 
 KIND = "work"
 ENDPOINT_VARIABLE = "SHIFTBELL_ENDPOINT"
-# Counted from this agent's own `Take`, so a stalled link cannot start a run by surprise.
-INVOKE_GOES_STALE = 15 * SECOND
+TRAVEL_TIME = 5 * SECOND  # for an invoked run, beyond what its caller waits
 
 
 class Worker:
@@ -63,8 +62,9 @@ class Worker:
         scheduler = self._agent.scheduler
         if scheduler.stopping:
             return False
-        if item.cause == "invoke":
-            return self._agent.clock.monotonic() - offered_at <= INVOKE_GOES_STALE
+        if item.wait is not None:
+            # Counted from this agent's own `Take`, so a stalled link starts nothing by surprise.
+            return self._agent.clock.monotonic() - offered_at <= item.wait + TRAVEL_TIME
         return item.schedule in self._assignments.jobs and item.schedule not in scheduler.problems
 
     def _start(self, item: Item) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing, suppress
 from datetime import datetime
 from pathlib import Path
@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 import click
 
 from shiftbell.api.base import Call, Feed
-from shiftbell.api.seeing import MOST_PER_PAGE
+from shiftbell.api.seeing import MOST_PER_PAGE, Event, Line
+from shiftbell.errors import UnavailableError
 from shiftbell.records import FAILURES, Outcome
 from shiftbell.times import DAY, HOUR, MINUTE, SECOND, Millis, format_time, to_datetime, to_millis
-from shiftbell_cli.printing import Styled, busy, safe
+from shiftbell_cli.printing import Styled, busy, safe, warn
 from shiftbell_cli.remote import connect
 from shiftbell_cli.types import FOLDER, TIME, Parsed
 
@@ -45,23 +46,35 @@ def ask[Answer](request: Call[Answer], state_dir: Path | None = None) -> Answer:
         return asyncio.run(call())
 
 
-def stream[Item](
-    request: Feed[Item], state_dir: Path | None, show: Callable[[list[Item]], None]
+def stream[Item: (Event, Line)](
+    request: Feed[Item], state_dir: Path | None, show: Callable[[list[Item]], None], follow: bool
 ) -> bool:
     """Show a feed until it ends or Ctrl-C is pressed, and say whether it had anything."""
     shown = False
 
-    async def follow() -> None:
+    async def show_all(feed: AsyncGenerator[list[Item]]) -> None:
         nonlocal shown
-        async with _source(state_dir) as source, aclosing(source.batches(request)) as batches:
+        async with aclosing(feed) as batches:
             async for batch in batches:
                 shown = True
                 show(batch)
 
+    async def read() -> None:
+        if follow and state_dir is None:
+            async with connect() as hub:
+                await show_all(hub.follow(request, tell_of_outage))
+        else:
+            async with _source(state_dir) as source:
+                await show_all(source.batches(request))
+
     with suppress(KeyboardInterrupt):
-        asyncio.run(follow())
+        asyncio.run(read())
         return shown
     return True
+
+
+def tell_of_outage(error: UnavailableError | None) -> None:
+    warn(f"{error} Waiting for it." if error else "The hub is back.")
 
 
 def _source(state_dir: Path | None) -> HubClient | Inspector:

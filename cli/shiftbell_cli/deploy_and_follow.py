@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from shiftbell.api.seeing import Logs
+from shiftbell_cli.asking import tell_of_outage
 from shiftbell_cli.changes import apply_paths, report
 from shiftbell_cli.commands.logs import line_printer
 from shiftbell_cli.printing import warn
@@ -36,6 +37,6 @@ async def _follow(
     warn(f"Following the logs in {env}. Ctrl-C stops following, and the deployment stays.")
     show = line_printer(as_json)
     only = next(iter(names)) if len(names) == 1 else None
-    async with aclosing(hub.batches(Logs(only, env, since=since, follow=True))) as batches:
+    async with aclosing(hub.follow(Logs(only, env, since=since), tell_of_outage)) as batches:
         async for lines in batches:
             show([line for line in lines if line.schedule in names])

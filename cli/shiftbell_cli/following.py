@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 from shiftbell.api.seeing import Logs, RunRecord
 from shiftbell.errors import UnavailableError
-from shiftbell_cli.printing import print_json, say, warn
+from shiftbell_cli.asking import tell_of_outage
+from shiftbell_cli.commands.logs import line_printer
+from shiftbell_cli.printing import say, warn
 
 if TYPE_CHECKING:
     from shiftbell_hubclient import HubClient
@@ -15,11 +17,11 @@ if TYPE_CHECKING:
 async def follow_run(hub: HubClient, run_id: str, env: str, as_json: bool) -> RunRecord:
     """The command's own streams stay apart. Shiftbell's lines go to standard error."""
     last = None
-    async with aclosing(hub.batches(Logs(run_id=run_id, env=env, follow=True))) as batches:
+    async with aclosing(hub.follow(Logs(run_id=run_id, env=env), tell_of_outage)) as batches:
         async for lines in batches:
             last = lines[-1].line
             if as_json:
-                print_json(lines)
+                line_printer(as_json)(lines)
                 continue
             for is_output, some in groupby(lines, lambda line: line.stream == "stdout"):
                 (say if is_output else warn)("\n".join(line.line for line in some))

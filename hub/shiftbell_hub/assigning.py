@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import batched
 from typing import NamedTuple
 
+from shiftbell.times import Millis
 from shiftbell.wire.assignments import Assign
+from shiftbell_hub import queue_books
 from shiftbell_hub.deployments import Deployment, catalog
 from shiftbell_hub.gateway import AgentLink
 from shiftbell_hub.hub import Hub
@@ -21,6 +23,7 @@ type Digests = dict[str, str]
 class Difference(NamedTuple):
     changed: list[Deployment]
     removed: list[str]
+    recalled: dict[str, Millis]
 
 
 class Assigner:
@@ -77,14 +80,15 @@ def _compare(
 ) -> tuple[str | None, dict[AgentLink, Difference], dict[str, str]]:
     """A new link is answered even if nothing differs: `startOffline: false` waits for that."""
     deployed = catalog(tx, env)
+    recalled = queue_books.recalls(tx, env) if deployed.queued else {}
     differences = {}
     for link in new if deployed.revision == known else held:
         digests, wanted = held[link], deployed.matching(link)
         changed = [d for d in wanted if digests.get(d.name) != d.digest]
         removed = list(digests.keys() - {d.name for d in wanted})
-        if changed or removed or link in new:
-            differences[link] = Difference(changed, removed)
-    stamps = {stamp for changed, _ in differences.values() for stamp in _stamps(changed)}
+        if changed or removed or link in new or link.identity in recalled:
+            differences[link] = Difference(changed, removed, recalled.get(link.identity, {}))
+    stamps = {stamp for each in differences.values() for stamp in _stamps(each.changed)}
     return deployed.revision, differences, sealed_by_stamp(tx, stamps)
 
 
@@ -99,5 +103,6 @@ def _messages(difference: Difference, secrets: dict[str, str]) -> Iterator[Assig
             changed=[(d.digest, d.assignment) for d in part],
             secrets={stamp: secrets[stamp] for stamp in _stamps(part)},
             removed=difference.removed if number == 1 else [],
+            recalled=difference.recalled if number == 1 else {},
             more=number < len(parts),
         )

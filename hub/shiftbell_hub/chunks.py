@@ -1,7 +1,9 @@
 """Finding stored chunks of output."""
 
+from operator import attrgetter
 from typing import Any, NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Select, select, tuple_
 
@@ -12,12 +14,10 @@ from shiftbell_hub import records
 from shiftbell_hub.tables.history import chunks
 from shiftbell_hub.transaction import Tx
 
-PAGE = 200
-
 _FIELDS = [chunks.c[name] for name in Chunk.__struct_fields__]
 
 
-class StoredChunk(NamedTuple):
+class StoredChunk(Struct, gc=False):
     seq: int
     env: str
     agent: str
@@ -28,37 +28,47 @@ class StoredChunk(NamedTuple):
         return self.chunk.last_time, self.seq
 
 
-def by_time(
-    tx: Tx, envs: list[str], wanted: Logs, through: int, beyond: StoredChunk | None, backwards: bool
-) -> list[StoredChunk]:
-    """The next page of a schedule's chunks in the order of their times."""
-    place = tuple_(chunks.c.last_time, chunks.c.seq)
-    if beyond and not backwards:
+class Page(NamedTuple):
+    beyond: StoredChunk | None
+    size: int
+    backwards: bool = False
+
+    def within(self, seqs: range) -> range:
+        if self.beyond is None:
+            return seqs
+        seq = self.beyond.seq
+        return range(seqs.start, seq) if self.backwards else range(seq + 1, seqs.stop)
+
+
+def by_time(tx: Tx, envs: list[str], wanted: Logs, through: int, page: Page) -> list[StoredChunk]:
+    """A schedule's chunks in the order of their times."""
+    order = chunks.c.last_time, chunks.c.seq
+    if page.beyond and not page.backwards:
         wanted = replace(wanted, since=None)  # or SQLite may start each page from there
     # The sum keeps SQLite on the index of times, and off the primary key.
     query = _query(*_conditions(wanted), chunks.c.seq + 0 <= through)
-    if beyond:
-        query = query.where(place < beyond.place if backwards else place > beyond.place)
-    order = (chunks.c.last_time, chunks.c.seq)
-    query = query.order_by(*[column.desc() if backwards else column for column in order])
-    found = [each for env in envs for each in _fetch(tx, query.where(chunks.c.env == env))]
-    return sorted(found, key=lambda each: each.place, reverse=backwards)[:PAGE]
+    if page.beyond:
+        place, last = tuple_(*order), page.beyond.place
+        query = query.where(place < last if page.backwards else place > last)
+    found = [
+        each for env in envs for each in _fetch(tx, query.where(chunks.c.env == env), page, *order)
+    ]
+    return sorted(found, key=attrgetter("place"), reverse=page.backwards)[: page.size]
 
 
-def by_arrival(
-    tx: Tx, envs: list[str], wanted: Logs, seqs: range, backwards: bool
-) -> list[StoredChunk]:
-    query = _query(chunks.c.seq >= seqs.start, chunks.c.seq < seqs.stop, *_conditions(wanted))
-    query = query.order_by(chunks.c.seq.desc() if backwards else chunks.c.seq)
-    found = [each for env in envs for each in _fetch(tx, query.where(chunks.c.env == env))]
-    return sorted(found, key=lambda each: each.seq, reverse=backwards)[:PAGE]
+def by_arrival(tx: Tx, envs: list[str], wanted: Logs, seqs: range, page: Page) -> list[StoredChunk]:
+    query = _query(_among(page.within(seqs)), *_conditions(wanted))
+    found = [
+        each
+        for env in envs
+        for each in _fetch(tx, query.where(chunks.c.env == env), page, chunks.c.seq)
+    ]
+    return sorted(found, key=attrgetter("seq"), reverse=page.backwards)[: page.size]
 
 
-def of_run(
-    tx: Tx, run_id: str, seqs: range, backwards: bool = False, limit: int = PAGE
-) -> list[StoredChunk]:
-    query = _query(chunks.c.run_id == run_id, chunks.c.seq >= seqs.start, chunks.c.seq < seqs.stop)
-    return _fetch(tx, query.order_by(chunks.c.seq.desc() if backwards else chunks.c.seq), limit)
+def of_run(tx: Tx, run_id: str, seqs: range, page: Page) -> list[StoredChunk]:
+    query = _query(chunks.c.run_id == run_id, _among(page.within(seqs)))
+    return _fetch(tx, query, page, chunks.c.seq)
 
 
 def seq_of_line(tx: Tx, run_id: str, number: int) -> int:
@@ -112,6 +122,13 @@ def _query(*conditions: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
     return select(chunks.c.seq, chunks.c.env, chunks.c.agent, *_FIELDS).where(*conditions)
 
 
-def _fetch(tx: Tx, query: Select[*tuple[Any, ...]], limit: int = PAGE) -> list[StoredChunk]:
-    rows = tx.execute(query.limit(limit)).all()
+def _among(seqs: range) -> ColumnElement[bool]:
+    return (chunks.c.seq >= seqs.start) & (chunks.c.seq < seqs.stop)
+
+
+def _fetch(
+    tx: Tx, query: Select[*tuple[Any, ...]], page: Page, *order: ColumnElement[int]
+) -> list[StoredChunk]:
+    query = query.order_by(*[column.desc() if page.backwards else column for column in order])
+    rows = tx.execute(query.limit(page.size)).all()
     return [StoredChunk(seq, env, agent, Chunk(*fields)) for seq, env, agent, *fields in rows]

@@ -1,6 +1,8 @@
 """Changing what is deployed in an environment."""
 
 import uuid
+from collections import defaultdict
+from functools import cached_property
 
 import msgspec
 from msgspec.structs import replace
@@ -10,14 +12,16 @@ from shiftbell.api.deploying import Change
 from shiftbell.dispatching import is_queued
 from shiftbell.errors import ConflictError
 from shiftbell.ledger import FOREVER
+from shiftbell.observing.words import some, when
 from shiftbell.schedule import Schedule
-from shiftbell.times import Millis, format_time
-from shiftbell.wording import listed
+from shiftbell.times import Millis
+from shiftbell.wire.assignments import Assignment
 from shiftbell_hub import deployments, queue_ticks, reactions, variables, versions, work
-from shiftbell_hub.agents import agents_in
+from shiftbell_hub.agents import agents_in, holdings_in
 from shiftbell_hub.deployments import Action, Deployment, Stored
 from shiftbell_hub.history import add_event
 from shiftbell_hub.matching import why_unmatched
+from shiftbell_hub.scope import is_at_work
 from shiftbell_hub.tables import deployments as tables
 from shiftbell_hub.transaction import Tx
 
@@ -65,7 +69,7 @@ class Editor:
         old = self._require(name)
         if old.paused_until == until:
             return self._unchanged(name, f"{name} is already paused in {self._env}.")
-        end = "it is resumed" if until == FOREVER else format_time(until)
+        end = "it is resumed" if until == FOREVER else when(until)
         message = f"Paused {name} in {self._env} until {end}."
         return self._put(name, "pause", _paused(old, until), message)
 
@@ -83,8 +87,7 @@ class Editor:
         for old in list(self.deployed.values()):
             if names.isdisjoint(old.uses):
                 continue
-            assignment = variables.assignment_of(old.schedule, self.values, old.stored.overrides)
-            assignment = replace(assignment, paused_until=old.paused_until)
+            assignment = self._assignment(old.schedule, old.stored.overrides)
             if assignment != old.assignment:
                 message = f"{old.name} has new values in {self._env}."
                 self._put(old.name, "values", replace(old.stored, assignment=assignment), message)
@@ -92,22 +95,30 @@ class Editor:
         return changed
 
     def save(self) -> None:
+        if self._log:
+            self._save_changes()
         self._warn()
-        if not self._log:
-            return
+
+    def _save_changes(self) -> None:
         if len(self.deployed) > MOST_DEPLOYMENTS:
             raise ConflictError(f"An environment can have {MOST_DEPLOYMENTS:,} deployments.")
         names = list(dict.fromkeys(name for name, _, _ in self._log))
         reactions.refuse_cycles(
             names, lambda name: found.schedule if (found := self.deployed.get(name)) else None
         )
-        self._store(names)
         for name in names:
             self._follow_in_queue(self._before.get(name), self.deployed.get(name))
+        self._store(names)
         self._tx.notify(f"deployments:{self._env}")
 
     def _require(self, name: str) -> Deployment:
         return self.deployed.get(name) or deployments.require(self._tx, self._env, name)
+
+    def _assignment(self, schedule: Schedule, overrides: dict[str, str]) -> Assignment:
+        fresh = variables.assignment_of(schedule, self.values, overrides)
+        if old := self.deployed.get(schedule.name):
+            return replace(fresh, paused_until=old.paused_until, handed=old.assignment.handed)
+        return fresh
 
     def _switch(
         self,
@@ -119,8 +130,7 @@ class Editor:
         name, old = schedule.name, self.deployed.get(schedule.name)
         if overrides is None:
             overrides = old.stored.overrides if old else {}
-        assignment = variables.assignment_of(schedule, self.values, overrides)
-        assignment = replace(assignment, paused_until=old.paused_until if old else None)
+        assignment = self._assignment(schedule, overrides)
         version = schedule.version
         if old and (old.assignment, old.stored.overrides) == (assignment, overrides):
             change = self._unchanged(name, f"{name} {version} is already deployed in {self._env}.")
@@ -144,11 +154,21 @@ class Editor:
         add_event(
             self._tx, self._env, "deployment", f"{message[:-1]} ({self._actor}).", name, body=body
         )
-        if new is None:
-            return Change("deployment", name, "removed", message, self._env)
-        return Change(
-            "deployment", name, "changed" if old else "created", message, self._env, version
-        )
+        change = Change("deployment", name, "changed", message, self._env, version)
+        if not (old and new):
+            change.action = "created" if new else "removed"
+        if old and not is_queued(old.schedule) and (absent := self._absent_holders.get(name)):
+            change.warnings.append(f"Out of touch, and going on as before: {some(absent)}.")
+        return change
+
+    @cached_property
+    def _absent_holders(self) -> dict[str, list[str]]:
+        absent = {a.identity for a in agents_in(self._tx, self._env) if not a.connected}
+        found = defaultdict(list)
+        for holding in holdings_in(self._tx, self._env) if absent else ():
+            if holding.identity in absent and holding.version and not holding.own:
+                found[holding.schedule].append(holding.agent)
+        return found
 
     def _unchanged(self, name: str, message: str) -> Change:
         version = found.version if (found := self.deployed.get(name)) else None
@@ -168,9 +188,15 @@ class Editor:
                 change.warnings.append(f"It cannot run yet. {deployment.problem}")
             if change.name in unmatched:
                 change.warnings.append(why_unmatched(deployment.schedule, agents) or "")
-            if firing := queue_ticks.still_fired_by(self._tx, deployment):
+            if firing := queue_ticks.held_back_by(self._tx, deployment):
                 change.warnings.append(
-                    f"Its ticks are queued once {listed(firing)} no longer fires an older version."
+                    f"Its ticks are queued once {some(firing)} can no longer fire them."
+                )
+            if (after := deployment.schedule.after) and not is_at_work(
+                self._tx, self._env, after.schedule
+            ):
+                change.warnings.append(
+                    f"It reacts to {after.schedule}, which {self._env} does not have."
                 )
             if deployment.paused(self._tx.now):
                 change.warnings.append("It is paused. `shiftbell resume` lets it run.")
@@ -193,11 +219,15 @@ class Editor:
         tx.upsert(tables.revisions, {"env": env, "stamp": uuid.uuid4().hex})
 
     def _follow_in_queue(self, old: Deployment | None, new: Deployment | None) -> None:
-        if any(d and is_queued(d.schedule) for d in (old, new)):
-            queue_ticks.follow_change(self._tx, old, new)
-            reactions.follow_change(self._tx, old, new)
-            if old and not (new and is_queued(new.schedule)):
-                work.drop_waiting(self._tx, old, "The schedule left the queue before this ran.")
+        if not any(d and (is_queued(d.schedule) or d.assignment.handed) for d in (old, new)):
+            return
+        handed = queue_ticks.follow_change(self._tx, old, new)
+        reactions.follow_change(self._tx, old, new)
+        if old and not (new and is_queued(new.schedule)):
+            work.drop_waiting(self._tx, old, work.LEFT_THE_QUEUE)
+        if new:
+            stored = replace(new.stored, assignment=replace(new.assignment, handed=handed))
+            self.deployed[new.name] = Deployment(self._env, stored, new.stamp)
 
 
 def _paused(deployment: Deployment, until: Millis | None) -> Stored:

@@ -37,7 +37,7 @@ def invoke(tx: Tx, actor: str, request: Invoke) -> None:
     _check_endpoint(deployment.resolved, request.endpoint)
     agent = _choose(tx, deployment, request.agent)
     target = {"worker": agent.identity, "worker_name": agent.name, "endpoint": request.endpoint}
-    work.add(tx, [work.row(deployment, "invoke", tx.now, run_id, **target)])
+    work.add(tx, [work.row(deployment, "invoke", tx.now, run_id, wait=request.wait, **target)])
     tx.execute(
         insert(invocations), {"run_id": run_id, "env": env, "schedule": name, "time": tx.now}
     )

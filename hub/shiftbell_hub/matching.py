@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Set
 from typing import Protocol
 
 from shiftbell.schedule import Schedule
-from shiftbell.wire.features import missing_features
+from shiftbell.wire.features import FEATURES, missing_features
 
 
 class Candidate(Protocol):
@@ -19,8 +19,9 @@ class Candidate(Protocol):
 
 
 def matches(schedule: Schedule, agent: Candidate) -> bool:
-    labelled = schedule.requirements.items() <= agent.labels.items()
-    return labelled and not missing_features(schedule, agent.features)
+    if not schedule.requirements.items() <= agent.labels.items():
+        return False
+    return agent.features >= FEATURES or not missing_features(schedule, agent.features)
 
 
 def why_unmatched(schedule: Schedule, agents: Iterable[Candidate]) -> str | None:

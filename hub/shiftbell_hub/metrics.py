@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Select, select
 
 from shiftbell.api.seeing import ScheduleMetrics
-from shiftbell.observing.tally import Tally, count_failures, count_runs
+from shiftbell.observing.tally import Tally, counts_of
 from shiftbell.records import Record
 from shiftbell.times import DAY, HOUR, Millis, to_datetime
 from shiftbell_hub.tables.history import records, rollups
@@ -85,12 +85,13 @@ def _rest_of_hour(tx: Tx, env: str, schedule: str | None, since: Millis) -> dict
 
 def _metrics(schedule: str, env: str, since: Millis, tally: Tally) -> ScheduleMetrics:
     p50, p90, p95, p99 = tally.percentiles(50, 90, 95, 99)
+    runs, failures, _ = counts_of(tally.outcomes)
     return ScheduleMetrics(
         schedule=schedule,
         env=env,
         since=to_datetime(since),
-        runs=count_runs(tally.outcomes),
-        failures=count_failures(tally.outcomes),
+        runs=runs,
+        failures=failures,
         outcomes={outcome: count for outcome, count in tally.outcomes.items() if count},
         mean_ms=tally.mean,
         p50_ms=p50,

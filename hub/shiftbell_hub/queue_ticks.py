@@ -3,8 +3,7 @@
 import uuid
 from typing import Any
 
-import msgspec
-from sqlalchemy import ColumnElement, delete, select
+from msgspec.structs import replace
 
 from shiftbell.dispatching import is_queued, names_in_trigger
 from shiftbell.ledger import (
@@ -18,18 +17,19 @@ from shiftbell.ledger import (
     settle,
 )
 from shiftbell.records import Cause, Outcome, Record
-from shiftbell.times import SECOND, Millis
+from shiftbell.times import Millis
 from shiftbell.triggers import Trigger, jitter_offset, trigger_of
-from shiftbell_hub import versions, work
-from shiftbell_hub.agents import holdings_in
+from shiftbell_hub import queue_books, work
 from shiftbell_hub.deployments import Deployment, catalog
 from shiftbell_hub.history import add_records
-from shiftbell_hub.tables.work import queue_ledgers
+from shiftbell_hub.queue_books import Book
 from shiftbell_hub.transaction import Tx
 
 MOST_TICKS_AT_ONCE = 2 * work.MOST_WAITING
 
-_decode = msgspec.msgpack.Decoder(Ledger).decode
+_NO_HUB = "No hub was running in time to queue it."
+_MOVING = "The schedule was moving from its agents to the queue."
+_FORGOTTEN = "An agent that may have run this was forgotten before it reported."
 
 
 def has_queued_ticks(deployment: Deployment) -> bool:
@@ -40,12 +40,13 @@ def has_queued_ticks(deployment: Deployment) -> bool:
 class Ticker:
     """One schedule's ledger on the hub. It follows the same rules as an agent's."""
 
-    def __init__(self, tx: Tx, deployment: Deployment, trigger: Trigger, ledger: Ledger) -> None:
+    def __init__(self, tx: Tx, deployment: Deployment, trigger: Trigger, book: Book) -> None:
         schedule = deployment.schedule
         self._tx = tx
         self._deployment = deployment
         self._trigger = trigger
-        self._ledger = ledger
+        self._book = book
+        self._ledger = book.ledger
         self._cause: Cause = "every" if schedule.cron is None else "cron"
         self._rules = Rules(schedule.catch_up, schedule.catch_up_window, deployment.paused_until)
         # An agent claims a tick ahead of time and then waits. An item starts at once.
@@ -53,17 +54,25 @@ class Ticker:
         self._records: list[Record] = []
 
     def due_at(self) -> Millis | None:
+        if self._book.moving_since is not None:
+            return None if self._is_held_back() else self._tx.now
         decision = decide(self._ledger, self._trigger, self._rules, self._tx.now - self._lag)
         if decision.tick is not None or decision.ledger != self._ledger:
             return self._tx.now
         return None if decision.wake is None else decision.wake + self._lag
 
     def advance(self) -> None:
+        too_late = _NO_HUB
+        if (since := self._book.moving_since) is not None:
+            if self._is_held_back():
+                return
+            self._take_over(since)
+            too_late = _MOVING
         ticks: list[Millis] = []
         while len(ticks) < MOST_TICKS_AT_ONCE:
             decision = decide(self._ledger, self._trigger, self._rules, self._tx.now - self._lag)
             self._ledger = decision.ledger
-            self._note_passed(decision.passed)
+            self._note_passed(decision.passed, too_late)
             if decision.tick is None:
                 break
             self._ledger = claim(self._ledger, decision.tick)
@@ -71,18 +80,30 @@ class Ticker:
         self._enqueue(ticks)
         self._save()
 
-    def end_pause(self) -> None:
-        """Record the ticks of a pause now, while the ledger's rules still know of it."""
-        if self._deployment.paused(self._tx.now):
-            self._ledger, passed = settle(self._ledger, self._trigger, self._rules, self._tx.now)
-            self._note_passed(passed)
+    def catch_up(self) -> None:
+        """Also record the ticks of a pause, while the ledger's rules still know of it."""
+        self.advance()
+        if self._deployment.paused(self._tx.now) and self._book.moving_since is None:
+            self._note_passed(self._settle(self._tx.now), _NO_HUB)
             self._save()
 
     def write_off(self, through: Millis, message: str) -> None:
-        self._ledger, passed = settle(self._ledger, self._trigger, self._rules, through)
-        for stretch in passed:
+        for stretch in self._settle(through):
             self._note(stretch.first, stretch.last, stretch.count, "unknown", message)
         self._save()
+
+    def _is_held_back(self) -> bool:
+        return bool(queue_books.awaited_names(self._tx, self._deployment.env, self._book))
+
+    def _take_over(self, since: Millis) -> None:
+        if self._book.awaited:
+            self.write_off(self._tx.now, _FORGOTTEN)
+        self._note_passed(self._settle(since), _MOVING)
+        self._book = Book(self._ledger)
+
+    def _settle(self, through: Millis) -> list[Stretch]:
+        self._ledger, passed = settle(self._ledger, self._trigger, self._rules, through)
+        return passed
 
     def _enqueue(self, ticks: list[Millis]) -> None:
         if not ticks:
@@ -127,13 +148,13 @@ class Ticker:
         if ticks:
             self._note(ticks[0], ticks[-1], len(ticks), "skipped", message)
 
-    def _note_passed(self, passed: list[Stretch]) -> None:
+    def _note_passed(self, passed: list[Stretch], too_late: str) -> None:
         for stretch in passed:
             span = stretch.first, stretch.last, stretch.count
             if stretch.why == "paused":
                 self._note(*span, "skipped", "The schedule was paused.")
             else:
-                self._note(*span, "missed", "No hub was running in time to queue it.")
+                self._note(*span, "missed", too_late)
 
     def _note(
         self, first: Millis, last: Millis, count: int, outcome: Outcome, message: str
@@ -154,69 +175,71 @@ class Ticker:
         )
 
     def _save(self) -> None:
-        _store(self._tx, self._deployment, self._ledger)
+        env, name = self._deployment.env, self._deployment.name
+        queue_books.store(self._tx, env, name, replace(self._book, ledger=self._ledger))
         if self._records:
             records, self._records = self._records, []
-            add_records(self._tx, self._deployment.env, "", records)
+            add_records(self._tx, env, "", records)
 
 
-def still_fired_by(tx: Tx, deployment: Deployment) -> list[str]:
-    """Agents that hold a version which they fire themselves. Queued too, a tick would run twice."""
+def held_back_by(tx: Tx, deployment: Deployment) -> list[str]:
+    """Agents that may still fire an older version. Queued too, a tick would run twice."""
     if not has_queued_ticks(deployment):
         return []
-    held = [h for h in holdings_in(tx, deployment.env, deployment.name) if h.version and not h.own]
-    firing = {
-        version
-        for version in {holding.version or "" for holding in held}
-        if (schedule := versions.find(tx, deployment.name, version)) and not is_queued(schedule)
-    }
-    return sorted(holding.agent for holding in held if holding.version in firing)
+    book = queue_books.load(tx, deployment.env, deployment.name)
+    return queue_books.awaited_names(tx, deployment.env, book)
 
 
-def survey(tx: Tx, env: str) -> tuple[list[Ticker], list[Deployment]]:
-    """The schedules whose ticks are being queued, and those that have yet to start."""
+def tickers(tx: Tx, env: str) -> list[Ticker]:
     queued = list(filter(has_queued_ticks, catalog(tx, env).queued))
-    query = select(queue_ledgers.c.schedule, queue_ledgers.c.ledger)
-    rows = tx.execute(query.where(queue_ledgers.c.env == env)) if queued else ()
-    ledgers = {name: _decode(stored) for name, stored in rows}
-    tickers = [ticker for d in queued if (ticker := _ticker(tx, d, ledgers.get(d.name)))]
-    return tickers, [deployment for deployment in queued if deployment.name not in ledgers]
+    books = queue_books.in_env(tx, env) if queued else {}
+    return [ticker for d in queued if (ticker := _ticker(tx, d, books.get(d.name)))]
 
 
 def next_due(tx: Tx, env: str) -> Millis | None:
-    tickers, unstarted = survey(tx, env)
-    times = [ticker.due_at() for ticker in tickers]
-    times += [tx.now + SECOND if still_fired_by(tx, d) else tx.now for d in unstarted]
+    times = (ticker.due_at() for ticker in tickers(tx, env))
     return min((time for time in times if time is not None), default=None)
 
 
 def advance(tx: Tx, env: str) -> None:
     """Every hub tries. Writers take turns, so the ledger lets only the first queue a tick."""
-    tickers, unstarted = survey(tx, env)
-    for deployment in unstarted:
-        _start(tx, deployment)
-    for ticker in tickers:
+    for ticker in tickers(tx, env):
         if (at := ticker.due_at()) is not None and at <= tx.now:
             ticker.advance()
 
 
-def follow_change(tx: Tx, old: Deployment | None, new: Deployment | None) -> None:
-    """Ticks up to now fall under the old deployment, and later ones under the new."""
-    if old and has_queued_ticks(old) and (ticker := _ticker(tx, old, _load(tx, old))):
-        ticker.advance()
-        ticker.end_pause()
+def follow_change(tx: Tx, old: Deployment | None, new: Deployment | None) -> Ledger | None:
+    """Ticks up to now fall under the old deployment, and later ones under the new.
+
+    Gives the ledger that the new one's agents must go on from, if the queue has had its ticks.
+    """
+    same_ticks = bool(old and new and _trigger(old) and _trigger(old) == _trigger(new))
+    book = None
+    if old and has_queued_ticks(old):
+        if ticker := _ticker(tx, old, queue_books.load(tx, old.env, old.name)):
+            ticker.catch_up()
+        book = queue_books.load(tx, old.env, old.name)
+        queue_books.remove(tx, old.env, old.name)
     if new and has_queued_ticks(new):
-        if not (old and (ledger := _load(tx, new))):
-            _start(tx, new)
-        elif _trigger(old) != _trigger(new):
-            _store(tx, new, msgspec.structs.replace(ledger, cursor=max(ledger.cursor, tx.now)))
-    elif old:
-        tx.execute(delete(queue_ledgers).where(_row_of(old)))
+        if book is None:
+            book = queue_books.first_book(tx, old, new, same_ticks=same_ticks)
+        elif not same_ticks:
+            book = replace(book, ledger=_from(book.ledger, tx.now))
+        queue_books.store(tx, new.env, new.name, book)
+        return None
+    if not (old and new) or is_queued(new.schedule):
+        return None
+    if book and same_ticks and book.moving_since is not None:
+        return book.ledger
+    if book:
+        return _from(book.ledger, tx.now - (jitter_offset(old.schedule, "") if same_ticks else 0))
+    handed = old.assignment.handed
+    unchanged = same_ticks and old.needs_term == new.needs_term
+    return _from(handed, tx.now) if handed and not unchanged else handed
 
 
-def _start(tx: Tx, deployment: Deployment) -> None:
-    if not still_fired_by(tx, deployment):
-        _store(tx, deployment, Ledger(tx.now))
+def _from(ledger: Ledger, time: Millis) -> Ledger:
+    return replace(ledger, cursor=max(ledger.cursor, time))
 
 
 def _trigger(deployment: Deployment) -> Trigger | None:
@@ -226,20 +249,6 @@ def _trigger(deployment: Deployment) -> Trigger | None:
     return trigger_of(deployment.resolved or deployment.schedule)
 
 
-def _ticker(tx: Tx, deployment: Deployment, ledger: Ledger | None) -> Ticker | None:
+def _ticker(tx: Tx, deployment: Deployment, book: Book | None) -> Ticker | None:
     trigger = _trigger(deployment)
-    return Ticker(tx, deployment, trigger, ledger) if trigger and ledger else None
-
-
-def _row_of(deployment: Deployment) -> ColumnElement[bool]:
-    return (queue_ledgers.c.env == deployment.env) & (queue_ledgers.c.schedule == deployment.name)
-
-
-def _load(tx: Tx, deployment: Deployment) -> Ledger | None:
-    stored = tx.scalar(select(queue_ledgers.c.ledger).where(_row_of(deployment)))
-    return _decode(stored) if stored else None
-
-
-def _store(tx: Tx, deployment: Deployment, ledger: Ledger) -> None:
-    key = {"env": deployment.env, "schedule": deployment.name}
-    tx.upsert(queue_ledgers, key | {"ledger": msgspec.msgpack.encode(ledger)})
+    return Ticker(tx, deployment, trigger, book) if trigger and book else None

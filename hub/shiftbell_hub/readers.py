@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Row, delete, func, select, update
 
 from shiftbell.api.seeing import Reader
-from shiftbell.errors import InvalidError, NotFoundError
+from shiftbell.errors import ConflictError, InvalidError, NotFoundError
 from shiftbell.records import Outcome
 from shiftbell.times import Millis, to_datetime
+from shiftbell_hub import deployments
 from shiftbell_hub import records as stored
 from shiftbell_hub.history import add_event
 from shiftbell_hub.records import Stored
@@ -104,6 +105,11 @@ def remove(tx: Tx, key: ReaderKey, actor: str | None = None) -> None:
     """With no actor, this is the hub tidying up, and there need be no such reader."""
     if actor:
         _get(tx, key)
+        reaction = deployments.find(tx, key.env, key.name)
+        if reaction and (after := reaction.schedule.after) and after.schedule == key.schedule:
+            raise ConflictError(
+                f"{key.name} is a reaction, and needs this reader. Skip it, or undeploy it."
+            )
         _audit(tx, key, actor, "removed")
     tx.execute(delete(readers).where(key.row))
 

@@ -17,7 +17,7 @@ def environments_in(tx: Tx, env: str | None) -> list[str]:
 def environments_with(tx: Tx, env: str | None, schedule: str) -> list[str]:
     """Those where the schedule is or was at work. Empty if it is only applied so far."""
     envs = environments_in(tx, env)
-    found = [each for each in envs if _has(tx, each, schedule)]
+    found = [each for each in envs if is_at_work(tx, each, schedule)]
     if found or tx.scalar(
         select(versions.c.schedule).where(versions.c.schedule == schedule).limit(1)
     ):
@@ -29,7 +29,8 @@ def environments_with(tx: Tx, env: str | None, schedule: str) -> list[str]:
     raise no_such_schedule(schedule, [*names, *applied], f"in {env}" if env else "on this hub")
 
 
-def _has(tx: Tx, env: str, schedule: str) -> bool:
+def is_at_work(tx: Tx, env: str, schedule: str) -> bool:
+    """Or was once."""
     held = holdings.join(agents, holdings.c.identity == agents.c.identity)
     return any(
         tx.scalar(select(1).select_from(source).where(own_env == env, name == schedule).limit(1))

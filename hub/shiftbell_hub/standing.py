@@ -5,7 +5,7 @@ from functools import cached_property
 
 from shiftbell.api.leading import Placement
 from shiftbell.wire.features import FEATURES, missing_features
-from shiftbell_hub import work
+from shiftbell_hub import queue_books, work
 from shiftbell_hub.agents import Agent, Holding, Running, agents_in, holdings_in, runs_in
 from shiftbell_hub.deployments import Deployment, deployed
 from shiftbell_hub.lead.placements import placements
@@ -41,6 +41,13 @@ class Standing:
     @cached_property
     def queues(self) -> dict[str, work.Summary]:
         return work.summaries(self.tx, self.env)
+
+    def held_back_by(self, name: str) -> list[str]:
+        return queue_books.awaited_names(self.tx, self.env, self._books.get(name))
+
+    @cached_property
+    def _books(self) -> dict[str, queue_books.Book]:
+        return queue_books.in_env(self.tx, self.env)
 
     def matching(self, deployment: Deployment) -> list[Agent]:
         """Schedules with the same needs share one list: never change it."""

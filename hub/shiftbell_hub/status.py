@@ -229,6 +229,8 @@ class _Survey:
             yield "waiting", "warning", message
 
     def _of_queue(self, name: str) -> Iterator[Finding]:
+        if firing := self._standing.held_back_by(name):
+            yield "waiting", "warning", f"No tick is queued while {some(firing)} may fire it too."
         if (queue := self._standing.queues.get(name)) and queue.waiting:
             message = f"{counted(queue.waiting, 'run')} waiting in the queue. {queue.reason}"
             yield ("waiting", "warning", message) if queue.stuck else ("ok", "note", message)

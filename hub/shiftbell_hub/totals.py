@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from msgspec import msgpack
-from sqlalchemy import bindparam, select
+from sqlalchemy import Table, bindparam, select
 
 from shiftbell.observing.summary import Summary
-from shiftbell.observing.tally import Tally, count_failures, count_runs
+from shiftbell.observing.tally import Tally, counts_of
 from shiftbell.records import Record
 from shiftbell.times import DAY, HOUR, Millis
 from shiftbell_hub.tables import history as tables
@@ -16,6 +16,7 @@ from shiftbell_hub.transaction import Tx
 
 KEPT_FOR = {HOUR: 35 * DAY, DAY: 400 * DAY}  # by span
 
+_encode = msgpack.Encoder().encode
 decode_tally = msgpack.Decoder(Tally).decode
 _decode_summary = msgpack.Decoder(Summary).decode
 
@@ -23,7 +24,7 @@ _SUMMARIES = select(tables.summaries.c.schedule, tables.summaries.c.summary).whe
     tables.summaries.c.env == bindparam("env")
 )
 _SOME_SUMMARIES = _SUMMARIES.where(tables.summaries.c.schedule.in_(bindparam("schedules")))
-_ROLLUPS = select(*rollups.c["schedule", "span", "start", "first_seq", "last_seq", "tally"]).where(
+_ROLLUPS = select(*rollups.c["span", "start", "schedule", "first_seq", "last_seq", "tally"]).where(
     rollups.c.env == bindparam("env"),
     rollups.c.schedule.in_(bindparam("schedules")),
     rollups.c.span.in_([HOUR, DAY]),
@@ -52,18 +53,18 @@ def add(
     by_schedule: dict[str, list[Record]] = defaultdict(list)
     for record in records:
         by_schedule[record.schedule].append(record)
-    rows = []
-    for schedule, own in by_schedule.items():
+    rows, hourly = [], {}
+    for schedule, own in sorted(by_schedule.items()):
         summary = summaries.get(schedule) or Summary()
         summary.add(agent, own, tx.now)
-        rows.append({"env": env, "schedule": schedule, "summary": msgpack.encode(summary)})
-    tx.upsert(tables.summaries, *rows)
-
-    hourly: dict[tuple[str, int], list[Record]] = defaultdict(list)
-    for record in records:
-        hourly[record.schedule, record.ended_at // HOUR].append(record)
-    tallies = {key: Tally.of(own) for key, own in hourly.items()}
-    _roll_up(tx, env, tallies, first_seq, first_seq + len(records) - 1)
+        rows.append((env, schedule, _encode(summary)))
+        by_hour: dict[int, list[Record]] = defaultdict(list)
+        for record in own:
+            by_hour[record.ended_at // HOUR].append(record)
+        for hour, some in by_hour.items():
+            hourly[schedule, hour] = Tally.of(some)
+    _overwrite(tx, tables.summaries, ("env", "schedule", "summary"), rows)
+    _roll_up(tx, env, hourly, first_seq, first_seq + len(records) - 1)
 
 
 def take_back(tx: Tx, env: str, unknown: Sequence[Record], summaries: dict[str, Summary]) -> None:
@@ -80,33 +81,28 @@ def take_back(tx: Tx, env: str, unknown: Sequence[Record], summaries: dict[str, 
 def _roll_up(
     tx: Tx, env: str, hourly: dict[tuple[str, int], Tally], first_seq: int, last_seq: int
 ) -> None:
-    sums: dict[tuple[str, Millis, Millis], Tally] = defaultdict(Tally)
+    parts: dict[tuple[Millis, Millis, str], list[Tally]] = defaultdict(list)
     for (schedule, hour), tally in hourly.items():
-        sums[schedule, HOUR, hour * HOUR] = tally
-        sums[schedule, DAY, hour * HOUR // DAY * DAY].add(tally)
+        parts[HOUR, hour * HOUR, schedule].append(tally)
+        parts[DAY, hour * HOUR // DAY * DAY, schedule].append(tally)
     wanted = {
         "env": env,
-        "schedules": list({schedule for schedule, _, _ in sums}),
-        "starts": list({start for _, _, start in sums}),
+        "schedules": list({schedule for _, _, schedule in parts}),
+        "starts": list({start for _, start, _ in parts}),
     }
-    seqs = dict.fromkeys(sums, (first_seq, last_seq))
-    for schedule, span, start, first, last, stored in tx.execute(_ROLLUPS, wanted).all():
-        if (key := (schedule, span, start)) in sums:
-            sums[key].add(decode_tally(stored))
-            seqs[key] = first, max(last, last_seq)
-    rows = [
-        {
-            "env": env,
-            "span": span,
-            "start": start,
-            "schedule": schedule,
-            "first_seq": seqs[schedule, span, start][0],
-            "last_seq": seqs[schedule, span, start][1],
-            "runs": count_runs(tally.outcomes),
-            "failures": count_failures(tally.outcomes),
-            "not_run": tally.not_run,
-            "tally": msgpack.encode(tally),
-        }
-        for (schedule, span, start), tally in sums.items()
-    ]
-    tx.upsert(rollups, *rows)
+    stored = {row[:3]: row[3:] for row in tx.execute(_ROLLUPS, wanted).all()}
+    rows = []
+    for key, tallies in parts.items():
+        first, last, before = stored.get(key, (first_seq, last_seq, None))
+        total = decode_tally(before) if before else Tally()
+        for tally in tallies:
+            total.add(tally)
+        seqs = first, max(last, last_seq)
+        rows.append((env, *key, *seqs, *counts_of(total.outcomes), _encode(total)))
+    _overwrite(tx, rollups, rollups.c.keys(), rows)
+
+
+def _overwrite(
+    tx: Tx, table: Table, columns: Sequence[str], rows: Sequence[tuple[object, ...]]
+) -> None:
+    tx.upsert(table, *[dict(zip(columns, row, strict=True)) for row in rows])

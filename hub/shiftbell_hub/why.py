@@ -68,7 +68,10 @@ class _Inquiry:
         evidence.schedule, evidence.problem = then.resolved, then.problem
         evidence.paused = then.paused(at)
         evidence.unplaced = self._standing.why_unmatched(then)
-        if not is_queued(then.schedule):
+        if is_queued(then.schedule):
+            for name in self._standing.held_back_by(self._name):
+                evidence.silent[name] = "has yet to hand this schedule over to the queue"
+        else:
             evidence.every_agent = not then.needs_term
             # Any agent that holds it may have led then, whoever leads now.
             holders = [agent for agent, _ in self._standing.holders(self._name)]

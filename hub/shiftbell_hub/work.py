@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, bindparam, delete, insert, select, update
 
 from shiftbell.api.working import QueueItem
 from shiftbell.records import Cause, Outcome, Record
-from shiftbell.times import SECOND, Millis, to_datetime
+from shiftbell.times import Millis, to_datetime
 from shiftbell.wire.work import Item
 from shiftbell_hub.agents import agents_in
 from shiftbell_hub.deployments import Deployment, catalog
@@ -20,8 +20,8 @@ from shiftbell_hub.tables.work import cancellations, invocations, work
 from shiftbell_hub.transaction import Tx
 
 INVOKED = "invoked"  # the topic for when an invoked run is taken or withdrawn
+LEFT_THE_QUEUE = "The schedule left the queue before this ran."
 MOST_WAITING = 1000  # for each schedule
-INVOKE_DEADLINE = 10 * SECOND  # an invoked run that nobody has taken by then never runs
 
 
 class Entry(NamedTuple):
@@ -104,7 +104,7 @@ def add(tx: Tx, rows: Sequence[dict[str, Any]]) -> None:
 
 def hand_out(tx: Tx, run_ids: list[str], identity: str, name: str) -> list[Item]:
     """Give a worker those of these items that still wait. No other can have them after this."""
-    in_time = (work.c.cause != "invoke") | (work.c.queued_at > tx.now - INVOKE_DEADLINE)
+    in_time = work.c.wait.is_(None) | (work.c.queued_at + work.c.wait > tx.now)
     taken = (
         update(work)
         .where(work.c.run_id.in_(run_ids), work.c.state == "waiting", in_time)
@@ -128,8 +128,8 @@ def give_back(tx: Tx, identity: str, turns: dict[str, int]) -> None:
             close(tx, [entry], "cancelled", "The run was cancelled before it started.")
         elif entry.cause == "invoke":
             close(tx, [entry], "missed", f"The run did not reach {entry.worker_name} in time.")
-        elif entry.schedule not in catalog(tx, entry.env).by_name:
-            close(tx, [entry], "skipped", "The schedule left the queue before this ran.")
+        elif all(d.name != entry.schedule for d in catalog(tx, entry.env).queued):
+            close(tx, [entry], "skipped", LEFT_THE_QUEUE)
         else:
             waiting = update(work).values(state="waiting", worker=None, worker_name=None)
             tx.execute(waiting.where(work.c.run_id == entry.run_id))

@@ -58,7 +58,7 @@ def follow_restore(tx: Tx) -> None:
     put_setting(tx, "queue_restored_at", restored_at)
     for env in environment_names(tx):
         work.close(tx, work.entries(tx, env), "unknown", _RESTORED)
-        for ticker in queue_ticks.survey(tx, env)[0]:
+        for ticker in queue_ticks.tickers(tx, env):
             ticker.write_off(int(restored_at), _RESTORED)
     untaken = invocations.c.agent.is_(None) & invocations.c.refusal.is_(None)
     tx.execute(update(invocations).where(untaken).values(refusal=_RESTORED))
@@ -66,7 +66,7 @@ def follow_restore(tx: Tx) -> None:
 
 def _untaken(tx: Tx) -> list[Entry]:
     """Invoked runs whose request has gone, as with a hub that died."""
-    overdue = items.c.queued_at <= tx.now - work.INVOKE_DEADLINE
+    overdue = items.c.queued_at + items.c.wait <= tx.now
     return work.entries_where(tx, items.c.cause == "invoke", items.c.state == "waiting", overdue)
 
 

@@ -3,6 +3,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from shiftbell.schedule import Schedule
+from shiftbell.times import MINUTE
+from shiftbell_hub import queue_ticks
 from tests.support.proxy import Proxy
 from tests.support.rig import Rig
 from tests.support.waiting import eventually
@@ -24,11 +26,12 @@ class Fleet:
         self.hub, self.client, self.clock = hub, client, hub.clock
         self._folder, self._stack = folder, stack
 
-    async def agent(self, name="line-1", hub=None, **options):
+    async def agent(self, name="line-1", hub=None, clock=None, **options):
         port = int((hub or self.hub).url.rpartition(":")[2])
         proxy = await self._stack.enter_async_context(Proxy(port))
         token = (await self.client.create_token("agent", ENV)).token
-        rig = Rig(self._folder / name, self.clock, name=name, hub=proxy.url, token=token, **options)
+        options |= {"name": name, "hub": proxy.url, "token": token}
+        rig = Rig(self._folder / name, clock or self.clock, **options)
         rig.proxy = proxy
         await self._stack.enter_async_context(rig)
         await self.connected(name)
@@ -64,6 +67,17 @@ class Fleet:
         """What the run printed, once it has ended."""
         lines = self.client.logs(run_id=run.run_id, follow=True)
         return [line.line async for line in lines]
+
+    async def ticks(self, count=1, span=MINUTE):
+        """Let time pass a step at a time, until the hub has dealt with each step's ticks."""
+
+        async def is_done():
+            due = await self.hub.db.read(queue_ticks.next_due, ENV)
+            return due is None or due > self.clock.now()
+
+        for _ in range(count):
+            self.clock.advance(span)
+            await eventually(is_done)
 
     async def queue(self, *states):
         """Wait until the queue's items are in these states, and give them."""

@@ -3,6 +3,7 @@ from uuid import uuid7
 
 import pytest
 
+from shiftbell.api.working import USUAL_WAIT
 from shiftbell.errors import (
     ConflictError,
     InvalidError,
@@ -11,7 +12,6 @@ from shiftbell.errors import (
 )
 from shiftbell.times import MINUTE, SECOND
 from shiftbell_hub.agents import runs_in
-from shiftbell_hub.work import INVOKE_DEADLINE
 from shiftbell_hubclient import HubClient
 from tests.fleet.conftest import ENV, schedule
 from tests.support.rig import Gate
@@ -61,7 +61,7 @@ async def test_a_run_that_no_agent_takes_promptly_never_runs(fleet):
     rig.proxy.stall()
     invoking = asyncio.create_task(fleet.client.invoke("plant/job", ENV))
     await fleet.queue("waiting")
-    fleet.clock.advance(INVOKE_DEADLINE)
+    fleet.clock.advance(USUAL_WAIT)
     with pytest.raises(UnavailableError, match="line-1 did not answer"):
         await invoking
 

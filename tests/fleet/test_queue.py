@@ -7,8 +7,7 @@ import pytest
 
 from shiftbell.schedule import Reaction
 from shiftbell.times import DAY, MINUTE, SECOND
-from shiftbell_hub import queue_ticks, work_upkeep
-from shiftbell_hub.agents import holdings_in
+from shiftbell_hub import work_upkeep
 from shiftbell_hub.settings import put_setting
 from tests.fleet.conftest import ENV, schedule
 from tests.support.hubs import another_hub
@@ -22,21 +21,9 @@ def queued(script="true", every=MINUTE, **fields):
     return schedule(script=script, every=every, dispatch="queue", **fields)
 
 
-async def ticks(fleet, count=1, span=MINUTE):
-    """Let time pass a step at a time, until the hub has dealt with each step's ticks."""
-
-    async def is_done():
-        due = await fleet.hub.db.read(queue_ticks.next_due, ENV)
-        return due is None or due > fleet.clock.now()
-
-    for _ in range(count):
-        fleet.clock.advance(span)
-        await eventually(is_done)
-
-
 async def test_ticks_wait_for_a_worker_and_then_run_in_order(fleet):
     await fleet.deploy(queued("echo $SHIFTBELL_SCHEDULED_AT", overlap="queue"))
-    await ticks(fleet, 3)
+    await fleet.ticks(3)
     items = await fleet.queue("waiting", "waiting", "waiting")
     assert items[0].reason == "No agent has joined this environment."
     await fleet.client.cancel(items[1].run_id)
@@ -54,7 +41,7 @@ async def test_ticks_wait_for_a_worker_and_then_run_in_order(fleet):
 )
 async def test_waiting_items_fall_under_the_overlap_policy(fleet, overlap, waiting, skipped):
     await fleet.deploy(queued(overlap=overlap))
-    await ticks(fleet, 3)
+    await fleet.ticks(3)
     assert [item.scheduled_at.minute for item in await fleet.client.list_queue()] == waiting
     records = [(record["outcome"], record["scheduled_at"]) for record in await fleet.records()]
     assert records == [("skipped", f"2027-01-04T12:0{minute}:00Z") for minute in skipped]
@@ -64,7 +51,7 @@ async def test_waiting_items_fall_under_the_overlap_policy(fleet, overlap, waiti
 async def test_an_item_waits_for_a_missing_value(fleet):
     rig = await fleet.agent()
     await fleet.deploy(queued("echo {{word}}"))
-    await ticks(fleet)
+    await fleet.ticks()
     [item] = await fleet.queue("waiting")
     assert item.reason == "There is no value for word."
     await fleet.client.set_variable("plant/word", "hello", ENV)
@@ -75,18 +62,18 @@ async def test_an_item_waits_for_a_missing_value(fleet):
 async def test_a_long_wait_for_one_kind_of_worker_holds_up_no_other(fleet):
     backlog = {"every": SECOND, "overlap": "allow", "catch_up": "all", "dispatch": "queue"}
     await fleet.deploy(schedule("plant/stuck", requirements={"site": "far"}, **backlog))
-    await ticks(fleet, 2, 50 * SECOND)
+    await fleet.ticks(2, 50 * SECOND)
     await fleet.deploy(queued(), to=[await fleet.agent(slots=1)])
-    await ticks(fleet)
+    await fleet.ticks()
     assert await fleet.outcomes(at_least=1) == ["succeeded"]
 
 
 @on_sqlite
 async def test_every_tick_of_an_outage_a_pause_and_a_full_queue_is_accounted_for(fleet):
     await fleet.deploy(queued(every=SECOND, catch_up="all", catch_up_window=20 * MINUTE))
-    await ticks(fleet, span=30 * DAY)
+    await fleet.ticks(span=30 * DAY)
     await fleet.client.pause("plant/job", ENV)
-    await ticks(fleet)
+    await fleet.ticks()
     await fleet.client.resume("plant/job", ENV)
     await fleet.client.undeploy("plant/job", ENV)
 
@@ -105,7 +92,7 @@ async def test_workers_take_as_many_items_as_they_have_free_slots(fleet, tmp_pat
     rigs = [await fleet.agent(name, slots=2) for name in ("one", "two")]
     refuser = await fleet.agent("refuser", allow_commands=("true",))
     await fleet.deploy(queued(gate.script, SECOND, overlap="allow", catch_up="all"), to=rigs)
-    await ticks(fleet, span=6 * SECOND)
+    await fleet.ticks(span=6 * SECOND)
 
     await gate.reached(4)
     items = await fleet.queue(*["running"] * 4, *["waiting"] * 2)
@@ -120,7 +107,7 @@ async def test_a_worker_that_vanishes_leaves_unknown_until_it_reports(fleet, tmp
     gate = Gate(tmp_path / "gate")
     rig = await fleet.agent()
     await fleet.deploy(queued(gate.script, DAY), to=[rig])
-    await ticks(fleet, span=DAY // 2)
+    await fleet.ticks(span=DAY // 2)
     await gate.reached()
     other = await fleet.agent("other")
 
@@ -145,11 +132,11 @@ async def test_a_worker_that_vanishes_leaves_unknown_until_it_reports(fleet, tmp
 async def test_an_item_that_was_lost_on_its_way_runs_once(fleet):
     rig = await fleet.agent()
     await fleet.deploy(queued(every=SECOND), to=[rig])
-    await ticks(fleet, span=SECOND)
+    await fleet.ticks(span=SECOND)
     await fleet.records(at_least=1)
 
     rig.proxy.stall("down")
-    await ticks(fleet, span=SECOND)
+    await fleet.ticks(span=SECOND)
     await fleet.queue("running")
     rig.proxy.cut()
     rig.proxy.heal()
@@ -157,36 +144,9 @@ async def test_an_item_that_was_lost_on_its_way_runs_once(fleet):
 
 
 @on_sqlite
-async def test_ticks_are_not_queued_while_an_absent_agent_still_fires_them(fleet):
-    rig = await fleet.agent()
-    await fleet.deploy(schedule(every=MINUTE, singleton=False), to=[rig])
-    await eventually(lambda: fleet.hub.db.read(holdings_in, ENV))
-    rig.proxy.cut()
-    changes = await fleet.deploy(queued())
-    assert "once line-1 no longer fires" in changes[-1].warnings[0]
-    await rig.advance(MINUTE)
-    await ticks(fleet, span=SECOND)
-    await fleet.queue()
-
-    rig.proxy.heal()
-
-    async def is_queueing():
-        fleet.clock.advance(SECOND // 10)
-        return (await fleet.hub.db.read(queue_ticks.survey, ENV))[0]
-
-    await eventually(is_queueing)
-    await ticks(fleet)
-    records = await fleet.records(at_least=2)
-    assert [(record["version"], record["scheduled_at"]) for record in records] == [
-        ("0.1.0", "2027-01-04T12:01:00Z"),
-        ("0.1.1", "2027-01-04T12:02:00Z"),
-    ]
-
-
-@on_sqlite
 async def test_after_a_restore_no_item_or_tick_that_may_have_run_is_handed_out(fleet):
     await fleet.deploy(queued(overlap="queue", catch_up="all", catch_up_window=DAY))
-    await ticks(fleet)
+    await fleet.ticks()
 
     def restore(tx):
         tx.now += 5 * MINUTE
@@ -194,7 +154,7 @@ async def test_after_a_restore_no_item_or_tick_that_may_have_run_is_handed_out(f
         work_upkeep.follow_restore(tx)
 
     await fleet.hub.db.write(restore)
-    await ticks(fleet, 6)
+    await fleet.ticks(6)
     [item] = await fleet.queue("waiting")
     assert item.scheduled_at.minute == 7
     records = [(record["outcome"], record.get("ticks", 1)) for record in await fleet.records()]
@@ -207,7 +167,7 @@ async def test_two_hubs_queue_each_tick_once_and_serve_each_others_agents(fleet,
         rigs = [await fleet.agent("here", slots=2), await fleet.agent("there", other, slots=2)]
         script = f"echo $SHIFTBELL_SCHEDULED_AT >> {tmp_path}/stamps"
         await fleet.deploy(queued(script, SECOND, overlap="allow", catch_up="all"), to=rigs)
-        await ticks(fleet, 4, 5 * SECOND)
+        await fleet.ticks(4, 5 * SECOND)
         assert await fleet.outcomes(at_least=20) == ["succeeded"] * 20
         stamps = (tmp_path / "stamps").read_text().split()
         assert len(stamps) == len(set(stamps)) == 20

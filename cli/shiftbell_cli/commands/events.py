@@ -70,7 +70,7 @@ def list_(
         else:
             asking.write_lines(_as_text(event, name_env=env is None) for event in events)
 
-    if not asking.stream(request, state_dir, show) and not as_json:
+    if not asking.stream(request, state_dir, show, follow) and not as_json:
         warn("No events match.")
 
 

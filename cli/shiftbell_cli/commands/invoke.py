@@ -5,12 +5,16 @@ from uuid import UUID, uuid7
 
 import click
 
+from shiftbell.api.working import LONGEST_WAIT, USUAL_WAIT
 from shiftbell.errors import UnavailableError
 from shiftbell.records import exit_code_of
+from shiftbell.times import SECOND
+from shiftbell.units import format_duration
 from shiftbell_cli.changes import schedule_argument
 from shiftbell_cli.following import follow_run
 from shiftbell_cli.printing import busy, json_option, print_json, warn
 from shiftbell_cli.remote import one_env_option, with_hub
+from shiftbell_cli.types import DURATION
 
 if TYPE_CHECKING:
     from shiftbell_hubclient import HubClient
@@ -26,6 +30,14 @@ if TYPE_CHECKING:
 @click.option(
     "--run-id", type=click.UUID, help="Repeating one follows that run, and starts no other."
 )
+@click.option(
+    "--wait",
+    type=DURATION,
+    default=format_duration(USUAL_WAIT),
+    envvar="SHIFTBELL_INVOKE_WAIT",
+    show_default=True,
+    help="How long an agent has to take the run.",
+)
 @click.option("--no-logs", is_flag=True, help="Exit as soon as an agent has taken the run.")
 @json_option
 @with_hub
@@ -36,6 +48,7 @@ async def command(
     endpoint: str | None,
     agent: str | None,
     run_id: UUID | None,
+    wait: int,
     no_logs: bool,
     as_json: bool,
 ) -> None:
@@ -43,8 +56,10 @@ async def command(
 
     The code is 124 after a timeout, and 127 if the command could not start.
     """
+    if not SECOND <= wait <= LONGEST_WAIT:
+        raise click.UsageError(f"--wait takes from 1s to {format_duration(LONGEST_WAIT)}.")
     with busy("Waiting for an agent"):
-        run = await hub.invoke(schedule, env, endpoint, agent, run_id or uuid7())
+        run = await hub.invoke(schedule, env, endpoint, agent, run_id or uuid7(), wait)
     if not as_json:
         warn(f"Running {schedule} on {run.agent} in {env}, as run {run.run_id}.")
     if no_logs:

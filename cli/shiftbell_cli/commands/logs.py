@@ -53,7 +53,7 @@ def command(
     if follow and not (last or since or run_id):
         last = _LAST_WHEN_FOLLOWING
     request = Logs(schedule, env, run_id, agent, since, until, query, last, follow)
-    if not asking.stream(request, state_dir, line_printer(as_json)) and not as_json:
+    if not asking.stream(request, state_dir, line_printer(as_json), follow) and not as_json:
         warn("No lines match." if query or since or until or agent else "No lines yet.")
 
 

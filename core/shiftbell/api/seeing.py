@@ -95,12 +95,14 @@ class Line(Struct, gc=False):
     agent: str
     stream: Stream
     line: str
+    seq: int = 0  # lines that the hub stored together share one
 
 
 class Logs(Feed[Line]):
     """The lines of a run, a schedule or everything, oldest first.
 
     `query` is literal, in any letter case. Following one run ends with that run's last line.
+    With `after`, a `seq`, all later lines come, in the order stored.
     """
 
     route: ClassVar = Route("GET", "logs", "viewer")
@@ -113,6 +115,8 @@ class Logs(Feed[Line]):
     query: Query | None = None
     last: PageSize | None = None
     follow: bool = False
+    after: Position | None = None
+    before: Position | None = None
 
 
 class Run(Struct, kw_only=True):

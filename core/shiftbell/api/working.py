@@ -8,6 +8,10 @@ from msgspec import Meta, Struct, field
 
 from shiftbell.api.base import Call, Route
 from shiftbell.records import Cause
+from shiftbell.times import SECOND, Millis
+
+USUAL_WAIT = 10 * SECOND
+LONGEST_WAIT = 50 * SECOND  # clients and proxies give up on an answer after a minute
 
 
 class Invoked(Struct):
@@ -20,8 +24,8 @@ class Invoked(Struct):
 class Invoke(Call[Invoked]):
     """Run a schedule now, and answer once an agent has taken the run.
 
-    A request that repeats a `run_id` starts nothing new. If no agent takes the run promptly the
-    answer is 503, and it never runs.
+    A request that repeats a `run_id` starts nothing new. If no agent takes the run within `wait`
+    milliseconds the answer is 503, and it never runs.
     """
 
     route: ClassVar = Route("POST", "invoke", "operator")
@@ -30,6 +34,7 @@ class Invoke(Call[Invoked]):
     endpoint: str | None = None
     agent: str | None = None
     run_id: UUID = field(default_factory=uuid7)
+    wait: Annotated[Millis, Meta(ge=SECOND, le=LONGEST_WAIT)] = USUAL_WAIT
 
 
 class Cancelled(Struct):

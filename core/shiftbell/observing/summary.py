@@ -1,11 +1,11 @@
 """What `status` needs to know about a schedule's past, kept up to date as records arrive."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
-from operator import itemgetter
 
 from msgspec import Struct
 
-from shiftbell.observing.tally import NO_RUN_KNOWN, count_failures, count_runs, duration_of
+from shiftbell.observing.tally import NO_RUN_KNOWN, counts_of, duration_of
 from shiftbell.records import FAILURES, Outcome, Record
 from shiftbell.times import Millis
 
@@ -36,24 +36,28 @@ class Summary(Struct, array_like=True, gc=False):
     def add(self, agent: str, records: Sequence[Record], now: Millis) -> None:
         """Take in an agent's next records, which are in the order that it made them."""
         outcomes = self.outcomes
+        run = success = None
         for record in records:
-            outcomes[record.outcome] = outcomes.get(record.outcome, 0) + record.ticks
-        self.runs, self.failures = count_runs(outcomes), count_failures(outcomes)
+            outcome = record.outcome
+            outcomes[outcome] = outcomes.get(outcome, 0) + record.ticks
+            if outcome == "succeeded":
+                run = success = record
+            elif outcome not in NO_RUN_KNOWN:
+                run = record
+        self.runs, self.failures, _ = counts_of(outcomes)
         floor = self.recent_places[-1] if agent == self.last_agent and self.last else 0
 
         def place(record: Record) -> Millis:
             # An agent's clock may say 2098 or 1970; its records still follow one another.
             return max(floor, min(record.ended_at, now))
 
-        newest_first = records[::-1]
-        if run := next((r for r in newest_first if r.outcome not in NO_RUN_KNOWN), None):
+        if run:
             if run.outcome in FAILURES:
                 self.failing_agents.add(agent)
             else:
                 self.failing_agents.discard(agent)
             if place(run) >= self.last_run_place:
                 self.last_run, self.last_run_agent, self.last_run_place = run, agent, place(run)
-        success = next((r for r in newest_first if r.outcome == "succeeded"), None)
         if success and place(success) >= self.last_success_place:
             self.last_success, self.last_success_place = success.ended_at, place(success)
 
@@ -61,18 +65,15 @@ class Summary(Struct, array_like=True, gc=False):
         known = [record for record in records[-RECENT:] if record.outcome != "unknown"]
         if not known:
             return
-        recent = list(
-            zip(self.recent_places, self.recent_outcomes, self.recent_durations, strict=True)
-        )
-        newest = recent[-1][0] if recent else 0
+        places, outcomes_seen = self.recent_places, self.recent_outcomes
+        durations = self.recent_durations
+        newest = places[-1] if places else 0
         for record in known:
             floor = place(record)
-            recent.append((floor, record.outcome, duration_of(record)))
+            at = bisect_right(places, floor)
+            places.insert(at, floor)
+            outcomes_seen.insert(at, record.outcome)
+            durations.insert(at, duration_of(record))
         if floor >= newest:
             self.last, self.last_agent = known[-1], agent
-        recent = sorted(recent, key=itemgetter(0))[-RECENT:]
-        self.recent_places, self.recent_outcomes, self.recent_durations = (
-            [mark[0] for mark in recent],
-            [mark[1] for mark in recent],
-            [mark[2] for mark in recent],
-        )
+        del places[:-RECENT], outcomes_seen[:-RECENT], durations[:-RECENT]

@@ -20,12 +20,17 @@ _PER_DOUBLING = 2 ** (_BITS - 1)
 _COUNT = struct.Struct("<I")
 
 
-def count_runs(outcomes: Mapping[Outcome, int]) -> int:
-    return sum([count for outcome, count in outcomes.items() if outcome not in NO_RUN_KNOWN])
-
-
-def count_failures(outcomes: Mapping[Outcome, int]) -> int:
-    return sum([count for outcome, count in outcomes.items() if outcome in FAILURES])
+def counts_of(outcomes: Mapping[Outcome, int]) -> tuple[int, int, int]:
+    """Runs, the failures among them, and ticks that did not run."""
+    runs = failures = not_run = 0
+    for outcome, count in outcomes.items():
+        if outcome in NOT_RUN:
+            not_run += count
+        elif outcome != "unknown":
+            runs += count
+            if outcome in FAILURES:
+                failures += count
+    return runs, failures, not_run
 
 
 def duration_of(record: Record) -> Millis | None:
@@ -83,10 +88,6 @@ class Tally(Struct, array_like=True, gc=False):
         self.timed += other.timed
         self.total += other.total
         self.longest = max(self.longest, other.longest)
-
-    @property
-    def not_run(self) -> int:
-        return sum([self.outcomes.get(outcome, 0) for outcome in NOT_RUN])
 
     @property
     def mean(self) -> Millis | None:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import repeat
-from typing import NamedTuple
 
 from msgspec import to_builtins
 
@@ -66,26 +65,28 @@ def record_event(seq: int, record: Record, env: str | None, agent: str, with_bod
     )
 
 
-class LineFilter(NamedTuple):
-    query: str | None = None
-    since: Millis | None = None
-    until: Millis | None = None
+class LineFilter:
+    def __init__(
+        self, query: str | None = None, since: Millis | None = None, until: Millis | None = None
+    ) -> None:
+        self.since, self.until = since, until
+        self._wanted = (query or "").casefold()
+        self._wanted_bytes = self._wanted.encode(errors="surrogatepass")
 
-    def lines(self, chunk: Chunk, agent: str) -> list[Line]:
+    def lines(self, chunk: Chunk, agent: str, seq: int = 0) -> list[Line]:
         lines: list[Line] = []
         for piece in unpack(chunk.data):
             if not self._may_match(piece):
                 continue
             texts = _split(piece)
-            if self.query:
-                wanted = self.query.casefold()
+            if wanted := self._wanted:
                 texts = [text for text in texts if wanted in text.casefold()]
             shared = to_datetime(piece.time), chunk.schedule, chunk.run_id, agent, piece.stream
-            lines += map(Line, *map(repeat, shared), texts, strict=False)
+            lines += map(Line, *map(repeat, shared), texts, repeat(seq), strict=False)
         return lines
 
     def numbered_lines(self, chunk: Chunk, start: int) -> Iterator[NumberedLine]:
-        wanted = (self.query or "").casefold()
+        wanted = self._wanted
         before = chunk.first_line
         for piece in unpack(chunk.data):
             if self._may_match(piece):
@@ -101,11 +102,11 @@ class LineFilter(NamedTuple):
             return False
         if self.until is not None and piece.time > self.until:
             return False
-        if not self.query:
+        if not self._wanted:
             return True
         if piece.text.isascii():
-            return self.query.casefold().encode(errors="replace") in piece.text.lower()
-        return self.query.casefold() in piece.text.decode(errors="replace").casefold()
+            return self._wanted_bytes in piece.text.lower()
+        return self._wanted in piece.text.decode(errors="replace").casefold()
 
 
 def _split(piece: Piece) -> list[str]:

@@ -4,9 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from shiftbell.ledger import Ledger
 from shiftbell.schedule import Schedule
 from shiftbell.times import Millis
-from shiftbell.wire.session import Message
+from shiftbell.wire.session import Message, Word
 
 # Stands for one value of a secret and tells nothing of it. It names a file on the agent.
 type Stamp = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
@@ -19,6 +20,7 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
     variables: dict[str, str] = {}
     secrets: dict[str, Stamp] = {}
     paused_until: Millis | None = None
+    handed: Ledger | None = None  # the queue's, if it had the ticks before
 
 
 class Held(Message, frozen=True):
@@ -34,7 +36,14 @@ class Assign(Message, frozen=True):
     secrets: dict[Stamp, str] = {}  # the values, for these assignments alone
     removed: list[str] = []
     more: bool = False
+    recalled: dict[str, Millis] = {}  # the queue waits for its ledger of these, since then
 
 
-TO_HUB = (Held,)
+class Relinquished(Message, frozen=True):
+    """The answer to `recalled`: the agent will never fire these again, and got this far."""
+
+    ledgers: dict[Word, tuple[Millis, Ledger | None]]  # the time says which recall it answers
+
+
+TO_HUB = (Held, Relinquished)
 TO_AGENT = (Assign,)

@@ -16,6 +16,7 @@ class Item(Struct, frozen=True, array_like=True):
     scheduled_at: Millis | None = None
     stdin: bytes | None = None
     endpoint: str | None = None
+    wait: Millis | None = None  # how long the caller of an invoked run waits for it to be taken
 
 
 class Take(Message, frozen=True):

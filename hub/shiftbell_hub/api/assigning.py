@@ -1,6 +1,7 @@
 """Telling agents what they should run."""
 
-from shiftbell.wire.assignments import Held
+from shiftbell.wire.assignments import Held, Relinquished
+from shiftbell_hub import queue_books
 from shiftbell_hub.assigning import Assigner
 from shiftbell_hub.endpoints import background
 from shiftbell_hub.gateway import AgentLink, on_close, on_message
@@ -10,6 +11,11 @@ from shiftbell_hub.hub import Hub
 @on_message(Held)
 async def hear_held(hub: Hub, link: AgentLink, message: Held) -> None:
     hub.part(Assigner).greet(link, message.digests)
+
+
+@on_message(Relinquished)
+async def hear_relinquished(hub: Hub, link: AgentLink, message: Relinquished) -> None:
+    await hub.db.write(queue_books.relinquish, link.env, link.identity, message)
 
 
 @on_close

@@ -11,7 +11,7 @@ from shiftbell.errors import NotFoundError
 from shiftbell.observing.views import LineFilter, millis
 from shiftbell.wording import quoted
 from shiftbell_hub import chunks
-from shiftbell_hub.chunks import StoredChunk
+from shiftbell_hub.chunks import Page, StoredChunk
 from shiftbell_hub.endpoints import serves
 from shiftbell_hub.hub import Hub
 from shiftbell_hub.scope import environments_in, environments_with
@@ -24,14 +24,18 @@ WAIT_FOR_LINES_SECONDS = 15
 MOST_LINES_SEARCHED = 2_000_000  # for one page
 _LINES_PER_BATCH = 10_000
 
-type Pager = Callable[[Tx, StoredChunk | None], list[StoredChunk]]  # the page beyond a chunk
+# Pages of chunks start short, for a quick first answer, and grow while they stay light.
+_FIRST_PAGE, _LONGEST_PAGE = 32, 1024
+_LIGHT_PAGE_BYTES = 2**20
+
+type Pager = Callable[[Tx, Page], list[StoredChunk]]
 
 
 @serves(Logs)
 async def logs(hub: Hub, caller: Caller, request: Logs) -> AsyncGenerator[list[Line]]:
     envs = await hub.db.read(_environments, request)
     topics = [f"logs:{env}" for env in envs] + [f"events:{env}" for env in envs if request.run_id]
-    seen, last_run, deadline = None, None, None
+    seen, last_run, deadline = request.after, None, None
     with hub.bus.watch(*topics) as changes:
         while True:
             through, run = await hub.db.read(_standing, request)
@@ -39,7 +43,8 @@ async def logs(hub: Hub, caller: Caller, request: Logs) -> AsyncGenerator[list[L
                 yield await _last_lines(hub, envs, request, through, request.last)
             else:
                 async for group in _groups(hub, _pager(envs, request, seen, through)):
-                    yield await asyncio.to_thread(_lines, group, envs, request)
+                    if lines := await asyncio.to_thread(_lines, group, envs, request):
+                        yield lines
             if not request.follow:
                 return
             if run and run.record:
@@ -67,9 +72,8 @@ async def run_lines(hub: Hub, caller: Caller, request: RunLines) -> LinePage:
     first = await hub.db.read(chunks.seq_of_line, run.run_id, start)
     wanted = LineFilter(request.query)
 
-    def page(tx: Tx, beyond: StoredChunk | None) -> list[StoredChunk]:
-        seqs = range(beyond.seq + 1 if beyond else first, sys.maxsize)
-        return chunks.of_run(tx, run.run_id, seqs)
+    def pager(tx: Tx, page: Page) -> list[StoredChunk]:
+        return chunks.of_run(tx, run.run_id, range(first, sys.maxsize), page)
 
     def numbered(group: list[StoredChunk]) -> list[NumberedLine]:
         own = [each.chunk for each in group if each.env == run.env]
@@ -77,7 +81,7 @@ async def run_lines(hub: Hub, caller: Caller, request: RunLines) -> LinePage:
 
     lines: list[NumberedLine] = []
     reached = run.lines
-    async with aclosing(_groups(hub, page)) as groups:
+    async with aclosing(_groups(hub, pager)) as groups:
         async for group in groups:
             lines += await asyncio.to_thread(numbered, group)
             searched = group[-1].chunk.first_line + group[-1].chunk.lines
@@ -110,49 +114,50 @@ def _require_run(tx: Tx, run_id: str, env: str | None) -> Run:
 
 def _standing(tx: Tx, request: Logs) -> tuple[int, Run | None]:
     followed = request.run_id if request.follow else None
-    return last_seq(tx), chunks.find_run(tx, followed, request.env) if followed else None
+    through = last_seq(tx) if request.before is None else min(last_seq(tx), request.before - 1)
+    return through, chunks.find_run(tx, followed, request.env) if followed else None
 
 
-def _pager(
-    envs: list[str], request: Logs, seen: int | None, through: int, backwards: bool = False
-) -> Pager:
+def _pager(envs: list[str], request: Logs, seen: int | None, through: int) -> Pager:
     """A schedule's past goes by time, and all else by arrival."""
 
-    def page(tx: Tx, beyond: StoredChunk | None) -> list[StoredChunk]:
+    def pager(tx: Tx, page: Page) -> list[StoredChunk]:
         seqs = range((seen or 0) + 1, through + 1)
-        if beyond:
-            seqs = range(seqs.start, beyond.seq) if backwards else range(beyond.seq + 1, seqs.stop)
         if request.run_id:
-            return chunks.of_run(tx, request.run_id, seqs, backwards)
+            return chunks.of_run(tx, request.run_id, seqs, page)
         if seen is None and request.schedule:
-            return chunks.by_time(tx, envs, request, through, beyond, backwards)
-        return chunks.by_arrival(tx, envs, request, seqs, backwards)
+            return chunks.by_time(tx, envs, request, through, page)
+        return chunks.by_arrival(tx, envs, request, seqs, page)
 
-    return page
+    return pager
 
 
-async def _groups(hub: Hub, pager: Pager) -> AsyncGenerator[list[StoredChunk]]:
+async def _groups(
+    hub: Hub, pager: Pager, backwards: bool = False
+) -> AsyncGenerator[list[StoredChunk]]:
     """Chunks in groups that are small enough to unpack at once."""
-    beyond = None
-    while page := await hub.db.read(pager, beyond):
-        group, lines = [], 0
-        for each in page:
+    page = Page(None, _FIRST_PAGE, backwards)
+    while found := await hub.db.read(pager, page):
+        group, lines, weight = [], 0, 0
+        for each in found:
             group.append(each)
             lines += each.chunk.lines
-            if lines >= _LINES_PER_BATCH or each is page[-1]:
+            weight += len(each.chunk.data)
+            if lines >= _LINES_PER_BATCH or each is found[-1]:
                 yield group
                 group, lines = [], 0
-        if len(page) < chunks.PAGE:
+        if len(found) < page.size:
             return
-        beyond = page[-1]
+        size = min(page.size * 2, _LONGEST_PAGE) if weight < _LIGHT_PAGE_BYTES else _FIRST_PAGE
+        page = Page(found[-1], size, backwards)
 
 
 def _lines(group: list[StoredChunk], envs: list[str], request: Logs) -> list[Line]:
     wanted = LineFilter(request.query, millis(request.since), millis(request.until))
     lines: list[Line] = []
-    for _, env, agent, chunk in group:
-        if env in envs:
-            lines += wanted.lines(chunk, agent)
+    for each in group:
+        if each.env in envs:
+            lines += wanted.lines(each.chunk, each.agent, each.seq)
     return lines
 
 
@@ -160,7 +165,9 @@ async def _last_lines(
     hub: Hub, envs: list[str], request: Logs, through: int, count: int
 ) -> list[Line]:
     lines: list[Line] = []
-    async with aclosing(_groups(hub, _pager(envs, request, None, through, True))) as groups:
+    async with aclosing(
+        _groups(hub, _pager(envs, request, None, through), backwards=True)
+    ) as groups:
         async for group in groups:
             lines[:0] = await asyncio.to_thread(_lines, group[::-1], envs, request)
             if len(lines) >= count:

@@ -21,7 +21,7 @@ from shiftbell_hub.transaction import Tx
 @serves(Invoke)
 async def invoke(hub: Hub, caller: Caller, request: Invoke) -> Invoked:
     run_id = str(request.run_id)
-    deadline = hub.clock.now() + work.INVOKE_DEADLINE
+    deadline = hub.clock.now() + request.wait
     with hub.bus.watch(work.INVOKED) as changes:
         await hub.db.write(invoking.invoke, caller.name, request)
         timer = asyncio.create_task(hub.clock.sleep_until(deadline))
@@ -80,7 +80,7 @@ class _Sources:
     """What sets off each source of items."""
 
     def __init__(self, hub: Hub) -> None:
-        self.ticks = Stale(hub, "deployments:")
+        self.ticks = Stale(hub, "deployments:", "books:", "agents:")
         self.reactions = Stale(hub, "deployments:", "events:", "work:")
 
 

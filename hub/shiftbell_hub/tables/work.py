@@ -17,6 +17,7 @@ work = Table(
     Column("stdin", LargeBinary),
     Column("endpoint", Text),
     Column("queued_at", BigInteger, nullable=False),
+    Column("wait", Integer),  # an invoked run that nobody has taken in this time never runs
     Column("state", Text, nullable=False, default="waiting"),  # or running, or unknown
     Column("turn", Integer, nullable=False, default=0),
     Column("worker", Text),  # an identity: who has it, or for whom an invoked run waits
