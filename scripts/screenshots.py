@@ -6,8 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from shiftbell.times import HOUR, MINUTE, SECOND
 from shiftbell_hub import pages_at
@@ -19,6 +18,7 @@ from tests.support.browsers import chromium
 from tests.support.clock import START, ManualClock
 from tests.support.sample_plant import ENV, SamplePlant
 
+PICTURE = Path(__file__).resolve().parent.parent / "docs/timeline.png"
 NOW = START - 6 * HOUR + 3 * MINUTE + 20 * SECOND
 LOOKS = {"wide": (1280, "light"), "tablet": (768, "dark"), "phone": (390, "light")}
 
@@ -65,7 +65,7 @@ async def main():
                     await page.set_viewport_size({"width": width, "height": 500})
                 await page.close()
 
-            await shoot(1280, "light", 1.5, {ROOT / "docs/timeline.png": pages["timeline-why"]})
+            await shoot(1280, "light", 1.5, {PICTURE: pages["timeline-why"]})
             for look, (width, scheme) in LOOKS.items() if folder else ():
                 targets = {folder / f"{name}-{look}.png": at for name, at in pages.items()}
                 await shoot(width, scheme, 1, targets)

@@ -1,24 +1,48 @@
-"""Counts a few schedules' ticks by time: from records where they are few, else from rollups."""
+"""Counts a few schedules' ticks by time. Rollups serve long steps, and very busy schedules."""
 
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from sqlalchemy import case, func, literal_column, select
+from msgspec import Struct, msgpack
+from sqlalchemy import bindparam, func, literal_column, select
 
 from shiftbell.api.timeline import Kind, Mark
 from shiftbell.records import FAILURES, Outcome
 from shiftbell.times import DAY, HOUR, Millis
 from shiftbell_hub.tables.history import IS_STRETCH, RARE_ORDER, records, rollups
-from shiftbell_hub.totals import KEPT_FOR, decode_tally
+from shiftbell_hub.totals import KEPT_FOR
 from shiftbell_hub.transaction import Tx
 
-MOST_RECORDS_READ = 15_000
+MOST_RECORDS_READ = 10_000
 MOST_STRETCHES = 200  # of one schedule; older ones are counted where they ended
 
 _KINDS: dict[Outcome, Kind] = {"skipped": "skipped", "missed": "missed", "unknown": "unknown"}
 _KINDS |= dict.fromkeys(FAILURES, "failed")
 
+_STRETCHES = (
+    select(*records.c["agent", "outcome", "ticks", "scheduled_at", "through", "ended_at"])
+    .where(
+        records.c.env == bindparam("env"),
+        records.c.schedule == bindparam("name"),
+        IS_STRETCH,
+        records.c.through >= bindparam("since"),
+        records.c.scheduled_at < bindparam("until"),
+        records.c.through - records.c.scheduled_at >= bindparam("step"),
+    )
+    .order_by(*[column.desc() for column in RARE_ORDER])
+    .limit(MOST_STRETCHES)
+)
+
 type _Counts = Counter[tuple[Millis, Millis, Kind]]  # ticks, by start, end and kind
+
+
+class _Outcomes(Struct, array_like=True, gc=False):
+    """The first field of a `Tally`. Its durations are many, and of no use here."""
+
+    outcomes: dict[Outcome, int]
+
+
+_decode_outcomes = msgpack.Decoder(_Outcomes).decode
 
 
 class Window(NamedTuple):
@@ -40,7 +64,8 @@ class Marks:
         self._coarse_since = window.since - window.since % self._span
         self._by_schedule: dict[str, _Counts] = defaultdict(Counter)
         self._by_agent: dict[str, _Counts] = defaultdict(Counter)
-        self.coarse = self._too_busy(names)
+        rollups_fit = (self._coarse_since, self._coarse_step) == (window.since, window.step)
+        self.coarse = set(names) if rollups_fit else self._too_busy(names)
         self._count_records([name for name in names if name not in self.coarse])
         self._count_rollups()
         for name in names:
@@ -101,40 +126,28 @@ class Marks:
 
     def _count_rollups(self) -> None:
         column = rollups.c
-        # A tally is slow to decode, and says more than the columns only if some tick did not run.
-        tally = case(((column.not_run > 0) | (column.runs == 0), column.tally))
-        query = select(column.schedule, column.start, column.runs, column.failures, tally).where(
+        query = select(column.schedule, column.start, column.tally).where(
             column.env == self._env,
             column.schedule.in_(self.coarse),
             column.span == self._span,
             column.start.between(self._coarse_since, self._window.until - 1),
         )
-        for name, time, runs, failures, stored in self._tx.execute(query).all():
+        for name, time, tally in self._tx.execute(query).all():
             counts, (start, end) = self._by_schedule[name], self._cell(name, time)
-            if stored:
-                for outcome, ticks in decode_tally(stored).outcomes.items():
-                    counts[start, end, _KINDS.get(outcome, "succeeded")] += ticks
-            else:
-                counts[start, end, "succeeded"] += runs - failures
-                if failures:
-                    counts[start, end, "failed"] += failures
+            for outcome, ticks in _decode_outcomes(tally).outcomes.items():
+                counts[start, end, _KINDS.get(outcome, "succeeded")] += ticks
 
     def _spread_stretches(self, name: str) -> None:
         """One record may stand for hours of ticks. It was counted at its end, but spans them."""
-        column, window = records.c, self._window
-        query = select(*column["agent", "outcome", "ticks", "scheduled_at", "through", "ended_at"])
-        query = query.where(
-            column.env == self._env,
-            column.schedule == name,
-            IS_STRETCH,
-            column.through >= window.since,
-            column.scheduled_at < window.until,
-            column.through - column.scheduled_at >= window.step,
-        ).order_by(*[each.desc() for each in RARE_ORDER])
-        for row in self._tx.execute(query.limit(MOST_STRETCHES)).all():
+        window = self._window
+        wanted = {"since": window.since, "until": window.until, "step": window.step}
+        for row in self._tx.execute(_STRETCHES, wanted | {"env": self._env, "name": name}).all():
             kind = _KINDS.get(row.outcome, "succeeded")
             counted_at = self._cell(name, row.ended_at if name in self.coarse else row.through)
-            first, last = (t - (t - window.since) % window.step for t in row[3:5])
+            first, last = (
+                tick - (tick - window.since) % window.step
+                for tick in (row.scheduled_at, row.through)
+            )
             for counts in (self._by_schedule[name], self._by_agent[row.agent]):
                 counts[*counted_at, kind] -= row.ticks
                 counts[first, last + window.step, kind] += row.ticks

@@ -16,6 +16,7 @@ from shiftbell_hub import records
 from shiftbell_hub.agents import Agent, agents_in, holdings_in
 from shiftbell_hub.deployments import catalog, deployed_at_time
 from shiftbell_hub.marks import Marks, Window
+from shiftbell_hub.tables.agents import agents as agent_rows
 from shiftbell_hub.tables.agents import holdings
 from shiftbell_hub.tables.history import events, summaries
 from shiftbell_hub.transaction import Tx
@@ -88,14 +89,22 @@ def telling_time(tx: Tx, env: str, name: str, start: Millis, end: Millis) -> Mil
 
 
 def _names(tx: Tx, request: Timeline, agents: Sequence[Agent]) -> list[str]:
-    """Those that are deployed, or have ever left a record."""
+    """Those that are deployed, are a host's own, or have ever left a record."""
     if request.agent:
         identities = [agent.identity for agent in agents if agent.name == request.agent]
         held = select(holdings.c.schedule).where(holdings.c.identity.in_(identities))
         names = set(tx.execute(held).scalars())
     else:
         recorded = select(summaries.c.schedule).where(summaries.c.env == request.env)
-        names = {*tx.execute(recorded).scalars().all(), *catalog(tx, request.env).by_name}
+        own = select(holdings.c.schedule).where(
+            holdings.c.own.is_not(None),
+            holdings.c.identity == agent_rows.c.identity,
+            agent_rows.c.env == request.env,
+        )
+        names = {
+            *tx.execute(recorded.union(own)).scalars().all(),
+            *catalog(tx, request.env).by_name,
+        }
     wanted = (request.query or "").casefold()
     return sorted(name for name in names if wanted in name.casefold())
 

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from shiftbell.api.deploying import VariableSpec
+from shiftbell.lead.standing import Standing
+from shiftbell.lead.term import Taken, Term
 from shiftbell.records import Chunk, Piece, Record, pack
 from shiftbell.schedule import Schedule
 from shiftbell.times import DAY, HOUR, MINUTE, SECOND
@@ -16,6 +18,7 @@ from shiftbell.version import VERSION
 from shiftbell.wire.features import FEATURES
 from shiftbell_hub import history
 from shiftbell_hub.admission import add_agent_event
+from shiftbell_hub.lead import standings
 from shiftbell_hub.tables.agents import agents, holdings
 
 ENV = "production"
@@ -60,6 +63,7 @@ class SamplePlant:
         for name in SCHEDULES:
             await self._add_records(name)
         await self._tell_the_story()
+        await self._hub.db.write(_seat_leaders)
         await self._client.read_records("warehouse-sync", "finance/close-orders", ENV)
         return self
 
@@ -153,6 +157,11 @@ class SamplePlant:
         await returns("press-1", 292 * MINUTE, 248 * MINUTE)
         await returns("erp-1", 201 * MINUTE, 170 * MINUTE)
         await returns("silo-gate", 235 * MINUTE, 95 * MINUTE)
+
+
+def _seat_leaders(tx):
+    paired = Standing(term=Term(3, "erp-2", "erp-1"), spent=Taken(tx.now), hears_leader=True)
+    standings.save(tx, ENV, {name: paired for name in SCHEDULES if name.startswith("finance/")})
 
 
 def _version_of(name):

@@ -10,7 +10,8 @@ from sqlalchemy import select
 from shiftbell.api.seeing import GetRun, LinePage, Logs, NumberedLine, Run, RunLines
 from shiftbell.errors import NotFoundError, ShiftbellError
 from shiftbell.observing.views import moment
-from shiftbell_hub.agents import Running, runs_in
+from shiftbell.times import HOUR, Millis
+from shiftbell_hub.agents import Running, agent_named, runs_in
 from shiftbell_hub.endpoints import feed
 from shiftbell_hub.http import while_valid
 from shiftbell_hub.pages.rendering import HEADERS
@@ -51,6 +52,7 @@ async def run(visit: Visit) -> View:
         "run": found,
         "record": found.record,
         "started_at": moment(in_flight.started_at) if in_flight else None,
+        "silent_since": moment(await visit.hub.db.read(_silent_since, found)),
         "attempts": attempts,
         "earlier_attempts": await _earlier_attempts(visit, found) if attempts > 1 else [],
         "retry_words": _RETRY_WORDS,
@@ -66,15 +68,21 @@ async def run(visit: Visit) -> View:
 def _under_way(tx: Tx, run_id: str, env: str | None) -> tuple[Running | None, Run | None]:
     """What is known of a run that may have left no line and no record yet."""
     for each in runs_in(tx, env, run_id=run_id):
-        return each, _silent(run_id, each.schedule, each.env, each.agent)
+        return each, _without_lines(run_id, each.schedule, each.env, each.agent)
     invoked = tx.execute(select(invocations).where(invocations.c.run_id == run_id)).first()
-    if invoked and invoked.agent and env in (None, invoked.env):
-        return None, _silent(run_id, invoked.schedule, invoked.env, invoked.agent)
+    # An older one may be a run whose record has since been removed.
+    if invoked and invoked.agent and invoked.time > tx.now - HOUR and env in (None, invoked.env):
+        return None, _without_lines(run_id, invoked.schedule, invoked.env, invoked.agent)
     return None, None
 
 
-def _silent(run_id: str, schedule: str, env: str, agent: str) -> Run:
+def _without_lines(run_id: str, schedule: str, env: str, agent: str) -> Run:
     return Run(run_id=run_id, schedule=schedule, env=env, agent=agent, record=None, lines=0)
+
+
+def _silent_since(tx: Tx, found: Run) -> Millis | None:
+    agent = None if found.record else agent_named(tx, found.env, found.agent)
+    return agent.last_contact if agent and not agent.connected else None
 
 
 async def _earlier_attempts(visit: Visit, found: Run) -> list[Attempt]:

@@ -25,7 +25,7 @@ from shiftbell_hub.transaction import Tx
 from shiftbell_hub.variables import project_of
 
 RUNS_PLOTTED = 100
-RUNS_LISTED = 15
+RUNS_LISTED = 10
 COPIES_LISTED = 12
 VERSIONS_LISTED = 20
 MOST_LINES_COMPARED = 2000

@@ -61,7 +61,7 @@ class Axis:
         ]
 
     def bars(self, marks: Sequence[Mark]) -> str:
-        """All of a lane's successes as one path, in cells: there are too many for an element each."""
+        """A lane's successes as one path, in cells: there are too many for an element each."""
         return "".join(
             f"M{mark.start / self.step + 0.12:g} 0h{(mark.end - mark.start) / self.step - 0.24:g}"
             f"v1H{mark.start / self.step + 0.12:g}z"
