@@ -24,7 +24,7 @@ class Parsed(click.ParamType[Any]):
             self.fail(str(error), param, ctx)
 
 
-def _pair(text: str) -> tuple[str, str]:
+def parse_pair(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not (name.strip() and equals):
         raise InvalidError(f"{text!r} should read NAME=VALUE.")
@@ -36,7 +36,7 @@ SIZE = Parsed("size", units.parse_size)  # to bytes
 TIME = Parsed("time", lambda text: units.parse_time(text, time.time_ns() // 1_000_000))
 ADDRESS = Parsed("host:port", parse_address)
 PUBLIC_URL = Parsed("url", check_public_url)
-PAIR = Parsed("name=value", _pair)
+PAIR = Parsed("name=value", parse_pair)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 EXISTING_PATH = click.Path(exists=True, path_type=Path)

@@ -22,7 +22,6 @@ FIELDS = {
     "run_id": "run-0",
     "at": datetime(2027, 1, 4, 12, tzinfo=UTC),
     "since": datetime(2027, 1, 4, tzinfo=UTC),
-    "until": datetime(2027, 1, 5, tzinfo=UTC),
     "env": "devtest",
     "name": "plant/value",
     "agent": "line-1",
@@ -31,6 +30,8 @@ FIELDS = {
     "url": f"json://127.0.0.1:{reserved_port()}/",
     "role": "viewer",
     "grace": 60_000,
+    "step": 3_600_000,
+    "cells": 24,
     "position": 0,
     "through": 0,
 }

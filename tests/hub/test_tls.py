@@ -1,5 +1,7 @@
 import shutil
+import signal
 import socket
+import ssl
 from contextlib import suppress
 
 import pytest
@@ -74,6 +76,19 @@ async def test_the_operators_certificate_is_served(site, tmp_path):
     assert "devtest" in (await site.run("env", "list", env={"SSL_CERT_FILE": str(cert)})).out
     mismatch = await site.run("hub", "--state-dir", "other", "--tls-cert", cert, code=2)
     assert "cannot be used" in mismatch.err
+
+
+async def test_a_reload_takes_a_renewed_certificate_and_survives_a_broken_one(site, tmp_path):
+    cert, key = write_certificate(tmp_path)
+    await site.start_hub("--tls-cert", cert, "--tls-key", key)
+    write_certificate(tmp_path)
+    renewed = cert.read_text()
+    site.hub.signal(signal.SIGHUP)
+    await site.hub.printed("Read the certificate again")
+    key.write_text("half written")
+    site.hub.signal(signal.SIGHUP)
+    await site.hub.printed("Keeping the old certificate")
+    assert ssl.get_server_certificate(("127.0.0.1", site.port)) == renewed
 
 
 async def test_agents_and_operators_work_through_nginx(site, tmp_path):

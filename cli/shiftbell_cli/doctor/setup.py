@@ -11,6 +11,7 @@ from shiftbell.addresses import parse_address
 from shiftbell_agent.command import Account
 from shiftbell_agent.veto import Veto
 from shiftbell_cli.installing.service import Service
+from shiftbell_cli.types import parse_pair
 
 SYSTEMD_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -37,7 +38,7 @@ def installed_setup(service: Service) -> Setup:
     return Setup(
         state_dir=service.at(service.state_dir),
         schedules=tuple(map(service.at, values("--schedules"))),
-        variables=dict(pair.split("=", 1) for pair in values("--set")),
+        variables=dict(map(parse_pair, values("--set"))),
         hub=next(iter(values("--hub")), None),
         token_file=service.credential,
         peer_listen=next(map(parse_address, values("--peer-listen")), None),

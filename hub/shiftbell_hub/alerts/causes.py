@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from functools import cache
 
-from shiftbell.observing.words import counted, when
+from shiftbell.observing.words import when
 from shiftbell.records import FAILURES, Record
 from shiftbell.times import MINUTE, Millis
+from shiftbell.wording import counted
 from shiftbell_hub import deployments
 from shiftbell_hub.agents import agent_named
 from shiftbell_hub.alerts.desk import Desk

@@ -8,8 +8,8 @@ from msgspec import msgpack
 from sqlalchemy import delete, func, select, update
 
 from shiftbell.errors import InvalidError
-from shiftbell.observing.words import counted
 from shiftbell.times import MINUTE, SECOND, Millis
+from shiftbell.wording import counted
 from shiftbell_hub.alerts.desk import ALERTS_CHANGED, release_due
 from shiftbell_hub.alerts.subjects import Message
 from shiftbell_hub.endpoints import background

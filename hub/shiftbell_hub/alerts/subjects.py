@@ -4,8 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from shiftbell.observing.words import counted, some, when
+from shiftbell.observing.words import some, when
 from shiftbell.times import MINUTE, SECOND, Millis
+from shiftbell.wording import counted
 
 # Two are enough for a failure and its recovery. More than that is flapping.
 MESSAGES_A_WINDOW = 2
