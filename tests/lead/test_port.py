@@ -2,14 +2,17 @@
 
 import asyncio
 import random
+import struct
 from contextlib import suppress
+from socket import SO_LINGER, SOL_SOCKET
 
 import pytest
+import uvloop
 
 from shiftbell.lead.member import Peer
 from shiftbell.wire.lead import Ask, Grants
 from shiftbell_agent.leadership.caller import Caller
-from shiftbell_agent.leadership.pair import MAX_PAIR_MESSAGE_BYTES, PAIR_ERRORS, greet
+from shiftbell_agent.leadership.pair import MAX_PAIR_MESSAGE_BYTES, PAIR_ERRORS, admit, greet
 from shiftbell_agent.leadership.port import MAX_STRANGERS, Port
 from tests.support.ports import reserved_port
 from tests.support.waiting import eventually
@@ -103,3 +106,30 @@ async def test_idle_strangers_make_room_and_a_leader_finds_a_port_that_was_reope
     caller.ask(Ask(2000))
     await eventually(lambda: grants[-1] == Grants())
     calling.cancel()
+
+
+def test_writing_to_a_connection_that_was_reset_is_an_ordinary_failure():
+    """On uvloop, which the agent uses, such a write would by itself raise `RuntimeError`."""
+
+    async def standby(reader, writer):
+        _, line = await admit((reader, writer), {LEADER: KEY}.get)
+        await line.send(Grants((await line.receive(Ask)).wants))
+        writers.append(writer)
+
+    async def leader():
+        server = await asyncio.start_server(standby, "127.0.0.1", 0)
+        streams = await asyncio.open_connection(*server.sockets[0].getsockname())
+        line = await greet(streams, LEADER, KEY)
+        await line.send(ASK)
+        await line.receive(Grants)
+        await eventually(lambda: writers)
+        no_linger = struct.pack("ii", 1, 0)
+        writers[0].get_extra_info("socket").setsockopt(SOL_SOCKET, SO_LINGER, no_linger)
+        writers[0].transport.abort()
+        await eventually(streams[1].is_closing)
+        server.close()
+        with pytest.raises(PAIR_ERRORS):
+            await line.send(ASK)
+
+    writers = []
+    uvloop.run(leader())

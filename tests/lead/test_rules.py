@@ -13,7 +13,7 @@ from shiftbell.lead.term import MAX_SPANS, Taken, Term
 from shiftbell.lead.timings import PACE_VARIABLE, Timings, timings_from
 from shiftbell.lead.watch import Watch
 from shiftbell.times import DAY, HOUR, MINUTE, SECOND
-from shiftbell.wire.lead import Accepted, Ask, Grants, Posting, Released, Report
+from shiftbell.wire.lead import Accepted, Ask, Grants, Posting, Postings, Released, Report
 from simulation.world import Deployment
 from tests.support.clock import START
 
@@ -109,6 +109,16 @@ def test_with_no_tick_near_a_leader_only_beats_and_writes_nothing():
             member.granted(HUB, Grants(), START + uptime)
     assert beats == [(second, {}) for second in range(0, 10, 2)]
     assert host.saves == 0
+
+
+@pytest.mark.parametrize("released", [False, True])
+@pytest.mark.parametrize(("after", "through"), [(START + 3 * SECOND,) * 2, (IN_2098, START)])
+def test_a_deposed_leader_accounts_for_all_that_it_was_granted(released, after, through):
+    host, given_up = QuietHost(SECOND), []
+    host.give_up = lambda *args: given_up.append(args[:3])
+    member = Member("a", {"s": Seat(PAIRED, through=START, closed=released)}, host, TIMINGS, 0)
+    member.told(Postings(START, [Posting("s", Term(3, "b", taken=Taken(after)))]), START, 0)
+    assert given_up == [("s", None, through)]
 
 
 def presences(watch, start, end, each_second=lambda uptime: None):

@@ -11,6 +11,7 @@ from shiftbell_hub.lead import successions
 from shiftbell_hub.tables.agents import holdings
 from tests.lead.crew import ENV, NAME
 from tests.support.clock import START
+from tests.support.waiting import eventually
 
 
 async def succeed(crew, old, new, after):
@@ -58,3 +59,19 @@ async def test_a_deposed_leader_cannot_call_its_successors_ticks_missed(crew):
         ("missed", 8, 2),
         ("succeeded", 5, 1),
     ]
+
+
+@pytest.mark.parametrize("database", [None], ids=["sqlite"])
+async def test_once_every_agent_runs_a_schedule_a_former_leaders_misses_count_again(crew):
+    await crew.lone()
+    heir = await crew.add("b")
+    await crew.client.promote(NAME, ENV, "b")
+    await crew.leads(heir)
+    missed = [Record("id", NAME, "1", "every", "missed", "", 0, START + MINUTE)]
+
+    def kept():
+        return crew.hub.db.read(successions.own_records, ENV, "a", missed)
+
+    assert await kept() == []
+    await crew.deploy(singleton=False)
+    assert await eventually(kept) == missed

@@ -40,7 +40,7 @@ class PairLine:
     async def send(self, message: object) -> None:
         body = msgspec.msgpack.encode(message)
         self._sent += 2
-        self._writer.write(len(body).to_bytes(4) + self._sign(self._sent, body) + body)
+        _write(self._writer, len(body).to_bytes(4) + self._sign(self._sent, body) + body)
         await self._writer.drain()
 
     async def receive[M](self, kind: type[M], limit: int = MAX_PAIR_MESSAGE_BYTES) -> M:
@@ -61,7 +61,7 @@ class PairLine:
 async def greet(streams: Streams, leader: AgentId, key: bytes) -> PairLine:
     reader, writer = streams
     nonce = secrets.token_bytes(_NONCE_BYTES)
-    writer.write(_GREETING + leader.encode() + nonce)
+    _write(writer, _GREETING + leader.encode() + nonce)
     line = PairLine(streams, key, nonce + await reader.readexactly(_NONCE_BYTES), leads=True)
     await line.send(True)
     return line
@@ -78,7 +78,13 @@ async def admit(
     theirs, nonce = await reader.readexactly(_NONCE_BYTES), secrets.token_bytes(_NONCE_BYTES)
     if not (key := key_of(leader)):
         raise StrangerError
-    writer.write(nonce)
+    _write(writer, nonce)
     line = PairLine(streams, key, theirs + nonce, leads=False)
     await line.receive(bool, limit=1)
     return leader, line
+
+
+def _write(writer: asyncio.StreamWriter, data: bytes) -> None:
+    if writer.is_closing():  # uvloop would raise RuntimeError
+        raise ConnectionResetError
+    writer.write(data)

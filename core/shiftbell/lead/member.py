@@ -252,9 +252,10 @@ class Member:
 
     def _close_account(self, schedule: str, before: Seat, seat: Seat, now: Millis) -> None:
         """A deposed leader records the ticks that were still its own, so none stays unknown."""
-        after = seat.term.taken.after
-        if before.leads(self.me) and after is not None and after != before.term.taken.after:
-            self._host.give_up(schedule, before.term.taken.after, min(after, now), LOST_THE_LEAD)
+        first, last = before.term.taken.after, seat.term.taken.after
+        if before.term.leader == self.me and last is not None and last != first:
+            believable = last <= now + self._timings.horizon
+            self._host.give_up(schedule, first, last if believable else now, LOST_THE_LEAD)
 
     def _close(self, schedule: str, now: Millis, uptime: Millis) -> None:
         seat = rules.close(self.seats[schedule])

@@ -80,6 +80,8 @@ class Desk:
         self._fetch_contacts({agent for name in self.unsettled for agent in self[name].members})
         for name in sorted(self.unsettled):
             scene = _Scene(self, name)
+            if not scene.deployed and self[name].term.number and not self[name].dormant:
+                successions.end_losses(self.tx, self.env, name)
             if scene.deployed or self[name].term.number:
                 self[name] = settle(self[name], scene)
                 self._changed.setdefault(name, self[name])

@@ -1,7 +1,7 @@
 """Where each deployed schedule runs, and why failover is not armed when it is not."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from shiftbell.api.leading import Copy, CopyState, FleetRole, Placement
@@ -24,13 +24,17 @@ class _Obstacle(NamedTuple):
 
 
 def placements(
-    tx: Tx, env: str, name: str | None = None, with_copies: bool = True
+    tx: Tx,
+    env: str,
+    name: str | None = None,
+    with_copies: bool = True,
+    agents: Sequence[Agent] | None = None,
 ) -> list[Placement]:
     """Without copies, the cost grows with schedules plus agents, and not with their product."""
     if not (deployments := deployed(tx, env, name)):
         return []
     rows = standings.in_env(tx, env) if name is None else standings.named(tx, env, [name])
-    survey = _Survey(tx, env)
+    survey = _Survey(tx, env, agents_in(tx, env) if agents is None else agents)
     holdings = (
         {(h.identity, h.schedule): h for h in holdings_in(tx, env, name)} if with_copies else {}
     )
@@ -45,11 +49,11 @@ def placements(
 
 
 class _Survey:
-    def __init__(self, tx: Tx, env: str) -> None:
+    def __init__(self, tx: Tx, env: str, agents: Sequence[Agent]) -> None:
         self._tx = tx
         self._env = env
         self._rarest = catalog(tx, env).rarest
-        self._agents = {agent.identity: agent for agent in agents_in(tx, env)}
+        self._agents = {agent.identity: agent for agent in agents}
         self._by_label: dict[tuple[str, str] | None, list[Agent]] = defaultdict(list)
         for agent in sorted(self._agents.values(), key=lambda agent: not agent.connected):
             for label in (None, *agent.labels.items()):
@@ -125,29 +129,30 @@ class _Survey:
 
     def _obstacle(self, deployment: Deployment, row: Standing) -> _Obstacle | None:
         leader, standby = row.term.leader, row.term.standby
+        waits = row.epoch != self._epoch and self._unconfirmed
+        if row.armed and leader and standby and not waits:
+            return self._of_pair(row, leader, standby)
         unfit = row.refusers | {leader}
         other = next((a for a in self._matching(deployment) if a.identity not in unfit), None)
         newcomer = other.name if other and other.connected else None
-        options = f"--env {self._env} --agent {newcomer or 'NAME'} --force"
-        force = f"`shiftbell promote {deployment.name} {options}`"
-        if row.epoch != self._epoch and self._unconfirmed:
+        if waits:
             return _Obstacle(
                 "The hub was restored, and moves nothing until it has heard from "
-                f"{listed(self._unconfirmed)}. Forget any that is gone for good, or run {force}.",
+                f"{listed(self._unconfirmed)}. Forget any that is gone for good, or run "
+                f"{self._force(deployment, newcomer)}.",
                 True,
             )
         if leader is None:
             if newcomer:
                 return _Obstacle("A leader is being chosen.")
             return _Obstacle("There is no leader, as no matching agent is connected.", bool(other))
-        if row.armed and standby:
-            return self._of_pair(row, leader, standby)
         replaced = leader not in self._agents
         if not row.armed and not self._connected(leader) and (newcomer or replaced):
             whom = f"{'the earlier agent called ' if replaced else ''}{self._name(leader)}"
             return _Obstacle(
                 f"{newcomer or 'Any newcomer'} waits for {whom}, which is out of touch and never "
-                f"released the lead. If it is gone for good, run {force}.",
+                f"released the lead. If it is gone for good, run "
+                f"{self._force(deployment, newcomer)}.",
                 True,
             )
         if deployment.schedule.when_hub_unreachable == "keepLeading":
@@ -163,6 +168,10 @@ class _Survey:
         if newcomer is None:
             return _Obstacle("No second agent that matches is connected.")
         return _Obstacle("A standby is chosen once two agents have stayed connected for a while.")
+
+    def _force(self, deployment: Deployment, agent: str | None) -> str:
+        options = f"--env {self._env} --agent {agent or 'NAME'} --force"
+        return f"`shiftbell promote {deployment.name} {options}`"
 
     def _of_pair(self, row: Standing, leader: AgentId, standby: AgentId) -> _Obstacle | None:
         if not self._connected(standby):

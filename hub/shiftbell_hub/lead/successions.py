@@ -62,23 +62,34 @@ def record(
     here = lost_leads.c.env == env, lost_leads.c.schedule == schedule
     regained = lost_leads.c.agent == leader, lost_leads.c.through.is_(None)
     tx.execute(update(lost_leads).where(*here, *regained).values(through=after))
-    if before.term.leader in (None, row.term.leader):
-        return  # it released, so it knows where its ticks end
+    if row.succession.previous in (None, row.term.leader):
+        return
     tx.execute(delete(lost_leads).where(*here, lost_leads.c.through < tx.now - LOST_LEADS_KEPT))
     lost = {"env": env, "schedule": schedule, "agent": previous, "after": after, "through": None}
     tx.upsert(lost_leads, lost)
-    if deployment and (trigger := _trigger(deployment)):
+    released = before.term.leader is None
+    if deployment and not released and (trigger := _trigger(deployment)):
         unknown = list(_unknown(tx, deployment, trigger, before, after, previous))
         history.add_records(tx, env, previous, unknown)
 
 
+def end_losses(tx: Tx, env: str, schedule: str) -> None:
+    """The schedule needs no leader any more, so later ticks are nobody else's."""
+    here = lost_leads.c.env == env, lost_leads.c.schedule == schedule
+    still_lost = lost_leads.c.through.is_(None)
+    tx.execute(update(lost_leads).where(*here, still_lost).values(through=tx.now))
+
+
 def own_records(tx: Tx, env: str, agent: str, records: Sequence[Record]) -> Sequence[Record]:
     """Leave out what a cut-off leader says of ticks that had by then gone to its successor."""
-    if not any(record.outcome in ("missed", "skipped") for record in records):
+    names = {record.schedule for record in records if record.outcome in ("missed", "skipped")}
+    if not names:
         return records
     query = select(lost_leads.c.schedule, lost_leads.c.after, lost_leads.c.through)
     query = query.where(lost_leads.c.env == env, lost_leads.c.agent == agent)
     for schedule, after, through in tx.execute(query).all():
+        if schedule not in names:
+            continue
         deployment = catalog(tx, env).by_name.get(schedule)
         trigger = _trigger(deployment) if deployment else None
         records = [
