@@ -1,13 +1,16 @@
-"""Addresses to listen on, and those that a hub is given."""
+"""Addresses to listen on, and those that a hub is given.
 
-import ipaddress
+Every command loads this, so what only some need is imported late.
+"""
+
 import re
-from urllib.parse import urlsplit
 
 from shiftbell.errors import InvalidError
 
 
 def is_loopback(host: str) -> bool:
+    import ipaddress
+
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -16,6 +19,8 @@ def is_loopback(host: str) -> bool:
 
 def parse_address(text: str) -> tuple[str, int]:
     """`HOST:PORT` or `[::1]:PORT`. With no host, as in `:8470`, it means every interface."""
+    from urllib.parse import urlsplit
+
     try:
         parts = urlsplit(f"//{text.strip()}")
         if parts.port is not None and not parts.path:
