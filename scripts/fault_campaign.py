@@ -77,9 +77,7 @@ async def campaign(factory, options, diary):
     source, began = random.Random(options.seed), time.monotonic()
     deadly = round(options.faults * DEADLY_SHARE)
     kinds = await storms(factory, source, deadly, diary, deadly=True)
-    _, violations = await audit(factory, patience=options.patience)  # it also warms the hub up
-    if violations:
-        return violations
+    await audit(factory, patience=options.patience)  # lets all settle, and warms the hub up
     before = await footprints(factory)
     kinds += await storms(factory, source, options.faults - deadly, diary, deadly=False)
     accounts, violations = await audit(factory, patience=options.patience)

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from campaign.audit import audit
+from campaign.audit import audit, ticks_in
 from campaign.factory import factory_in
 from tests.support.postgres import new_database, postgres_server
 
@@ -32,7 +32,11 @@ async def main(options):
             accounts, violations = await audit(factory)
             changes = await factory.leader_changes()
     print(f"{options.kills} kills, {len(changes)} changes of leader, {len(violations)} violations")
-    print(f"Ticks: {dict(accounts.outcomes())}", *changes, *violations, sep="\n")
+    print(f"Ticks: {dict(accounts.outcomes())}")
+    for record in accounts.records:
+        if record.outcome == "missed" and ticks_in(record)[-1] in accounts.ticks:
+            print(f"{record.schedule}: {record.message}")
+    print(*changes, *violations, sep="\n")
     return 1 if changes or violations else 0
 
 

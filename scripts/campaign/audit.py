@@ -39,7 +39,7 @@ class Accounts:
 
     def outcomes(self):
         """In ticks."""
-        return Counter(record.outcome for record in self.records for _ in ticks_in(record))
+        return Counter(r.outcome for r in self.records for t in ticks_in(r) if t in self.ticks)
 
     def _unknown(self):
         return [record for record in self.records if record.outcome == "unknown"]

@@ -36,7 +36,7 @@ async def test_nothing_is_lost_or_doubled_when_one_of_two_hubs_is_killed(tmp_pat
 
 async def test_no_tick_runs_twice_after_a_restore_and_agents_send_the_rest_again(tmp_path):
     backup = tmp_path / "hub.backup"
-    async with factory_in(tmp_path, pace=0.25) as factory:
+    async with factory_in(tmp_path) as factory:
         [hub] = factory.hubs
         await factory.site.run("hub", "backup", backup, "--state-dir", hub.state_dir)
         # The backup has neither the next terms nor the ticks that run in them.
