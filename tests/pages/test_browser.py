@@ -206,7 +206,7 @@ async def test_a_gap_in_the_timeline_is_explained_and_fills_in_as_the_backlog_ar
     await expect(answer).to_contain_text("11:00:00Z was due, and has no record yet. line-1 has")
     await past.records(record(1, outcome="failed", scheduled_at=tick, ended_at=tick))
     await expect(lane.locator(".failed")).to_have_count(1)
-    await expect(answer).to_contain_text("ran on line-1")
+    await expect(answer).to_contain_text(re.compile(r"Failed.*ran on line-1"))
 
     await page.mouse.move(0, 0)
     await lane.focus()

@@ -4,6 +4,7 @@ from shiftbell.api.timeline import Mark, Silence
 from shiftbell.times import DAY, HOUR, MINUTE, to_datetime
 from shiftbell_hub import marks
 from shiftbell_hub.admission import add_agent_event
+from shiftbell_hub.pages.timeline import SCALES, Axis
 from shiftbell_hub.timeline import telling_time
 from tests.support.clock import START
 from tests.support.outboxes import SCHEDULE, record
@@ -64,6 +65,13 @@ async def test_a_busy_schedule_is_added_up_from_rollups(client, morning, past, m
         mark(30, 110, "missed", 71),
         mark(120, 180, "succeeded", 1),
     ]
+
+
+def test_neighbouring_marks_of_one_kind_are_drawn_as_one():
+    failures = [mark(0, 5, "failed", 1), mark(5, 10, "failed", 2), mark(15, 20, "failed", 1)]
+    others = [mark(10, 15, "missed", 1), mark(20, 25, "succeeded", 1)]
+    drawn = Axis(SCALES["6h"], START).troubles(failures + others)
+    assert drawn == [others[0], mark(0, 10, "failed", 3), failures[2]]
 
 
 async def test_a_silence_is_open_until_the_agent_returns(client, morning, past, hub):

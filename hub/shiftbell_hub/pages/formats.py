@@ -20,13 +20,13 @@ _COMMAND = re.compile(r"`(shiftbell [^`]*)`")
 _LOOKS = {
     state: look
     for look, states in {
-        ("good", "check"): "ok succeeded connected ran armed",
+        ("good", "check"): "ok succeeded connected ran",
         ("bad", "cross"): "failing failed timed-out not-started interrupted error",
         ("bad", "bar"): "blocked unplaced",
         ("bad", "clock"): "overdue",
         ("warn", "triangle"): "missed warning did-not-run",
-        ("warn", "clock"): "waiting updating",
-        ("away", "broken"): "out-of-touch offline not-reported",
+        ("warn", "clock"): "waiting",
+        ("away", "broken"): "out-of-touch not-reported",
         ("busy", "play"): "running",
         ("quiet", "pause"): "paused",
         ("quiet", "question"): "unknown forgotten",

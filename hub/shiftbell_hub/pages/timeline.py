@@ -69,6 +69,18 @@ class Axis:
             if mark.kind == "succeeded"
         )
 
+    def troubles(self, marks: Sequence[Mark]) -> list[Mark]:
+        """The other marks, with neighbours joined. Failures come last, to be drawn on top."""
+        joined: list[Mark] = []
+        for kind in ("unknown", "skipped", "missed", "failed"):
+            for mark in [each for each in marks if each.kind == kind]:
+                if joined and (last := joined[-1]).kind == kind and mark.start <= last.end:
+                    end = max(last.end, mark.end)
+                    joined[-1] = Mark(last.start, end, mark.kind, last.ticks + mark.ticks)
+                else:
+                    joined.append(mark)
+        return joined
+
     def tell(self, mark: Mark) -> str:
         start, end = (stamp(to_datetime(self.since + each)) for each in (mark.start, mark.end))
         return f"{mark.ticks:,} {mark.kind}, {start} to {end} UTC"
