@@ -145,6 +145,7 @@ class Editor:
 
     def _put(self, name: str, action: Action, stored: Stored | None, message: str) -> Change:
         old = self.deployed.pop(name, None)
+        stored = replace(stored, changed_at=self._tx.now) if stored else None
         new = Deployment(self._env, stored, uuid.uuid4().hex) if stored else None
         if new:
             self.deployed[name] = new

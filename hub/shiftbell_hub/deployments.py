@@ -51,6 +51,7 @@ class Stored(Struct, frozen=True, omit_defaults=True):
     deployed_by: str
     overrides: dict[str, str] = {}
     earlier: tuple[str, ...] = ()  # the versions that rollback returns to, the next one last
+    changed_at: Millis = 0  # by a pause or a value, too
 
 
 _decode = msgspec.msgpack.Decoder(Stored).decode

@@ -7,7 +7,7 @@ from shiftbell.api.leading import Placement
 from shiftbell.wire.features import FEATURES, missing_features
 from shiftbell_hub import queue_books, work
 from shiftbell_hub.agents import Agent, Holding, Running, agents_in, holdings_in, runs_in
-from shiftbell_hub.deployments import Deployment, deployed
+from shiftbell_hub.deployments import Deployment, catalog, deployed
 from shiftbell_hub.lead.placements import placements
 from shiftbell_hub.matching import matches, why_unmatched
 from shiftbell_hub.transaction import Tx
@@ -22,6 +22,7 @@ class Standing:
         self.tx, self.env, self._name = tx, env, name
         self.agents = {agent.name: agent for agent in agents_in(tx, env)}
         self.deployments = {each.name: each for each in deployed(tx, env, name)}
+        self._rarest = catalog(tx, env).rarest
         self.holdings: dict[str, dict[str, Holding]] = defaultdict(dict)  # by schedule and agent
         for holding in holdings_in(tx, env, name):
             self.holdings[holding.schedule][holding.agent] = holding
@@ -35,7 +36,8 @@ class Standing:
 
     @cached_property
     def placements(self) -> dict[str, Placement]:
-        found = placements(self.tx, self.env, self._name, with_copies=False)
+        agents = list(self.agents.values())
+        found = placements(self.tx, self.env, self._name, with_copies=False, agents=agents)
         return {placement.schedule: placement for placement in found}
 
     @cached_property
@@ -50,17 +52,13 @@ class Standing:
         return queue_books.in_env(self.tx, self.env)
 
     def matching(self, deployment: Deployment) -> list[Agent]:
-        """Schedules with the same needs share one list: never change it."""
+        """Of a present deployment. Those with the same needs share one list: never change it."""
         needs = self._needs(deployment)
-        if needs not in self._matching:
-            pools = [
-                self._labelled.get(label, []) for label in deployment.schedule.requirements.items()
-            ]
-            candidates = min(pools, key=len) if pools else self.agents.values()
-            self._matching[needs] = [
-                agent for agent in candidates if matches(deployment.schedule, agent)
-            ]
-        return self._matching[needs]
+        if (found := self._matching.get(needs)) is None:
+            label, schedule = self._rarest[deployment.name], deployment.schedule
+            candidates = self._labelled.get(label, ()) if label else self.agents.values()
+            found = self._matching[needs] = [a for a in candidates if matches(schedule, a)]
+        return found
 
     def why_unmatched(self, deployment: Deployment) -> str | None:
         needs = self._needs(deployment)
@@ -82,5 +80,7 @@ class Standing:
 
     def _needs(self, deployment: Deployment) -> _Needs:
         schedule = deployment.schedule
+        if not self._old_features:
+            return tuple(schedule.requirements.items())
         too_old = [bool(missing_features(schedule, features)) for features in self._old_features]
         return *schedule.requirements.items(), *too_old

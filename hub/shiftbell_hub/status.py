@@ -15,15 +15,16 @@ from shiftbell.observing.status import (
     worst_first,
 )
 from shiftbell.observing.summary import Summary
-from shiftbell.observing.words import counted, some, when
+from shiftbell.observing.words import some, when
 from shiftbell.times import SECOND, Millis, to_datetime
 from shiftbell.triggers import describe
 from shiftbell.units import format_duration, format_size
+from shiftbell.wording import counted
 from shiftbell_hub.agents import Agent
-from shiftbell_hub.deployments import Deployment, changes
+from shiftbell_hub.deployments import Deployment
 from shiftbell_hub.scope import environments_in, environments_with
 from shiftbell_hub.standing import Standing
-from shiftbell_hub.totals import load_summaries
+from shiftbell_hub.totals import read_summaries
 from shiftbell_hub.transaction import Tx
 
 SKEW_THAT_MATTERS = 2 * SECOND
@@ -55,12 +56,21 @@ class _Survey:
         self._env = standing.env
         self._involved: set[str] = set()
         self._most_copies = None if name else COPIES_IN_OVERVIEW
-        self._summaries = load_summaries(standing.tx, self._env, [name] if name else None)
+        self._summaries = read_summaries(standing.tx, self._env, name)
+        self._troubled = {
+            name
+            for name, held in standing.holdings.items()
+            for holding in held.values()
+            if holding.problem
+        }
         self._contact = {n: to_datetime(a.last_contact) for n, a in standing.agents.items()}
 
     def schedules(self) -> list[ScheduleStatus]:
         standing = self._standing
-        rows = [self._assess(deployment) for deployment in standing.deployments.values()]
+        rows = [
+            self._assessor.assess(self._deployed(deployment))
+            for deployment in standing.deployments.values()
+        ]
         for name in standing.holdings.keys() - standing.deployments.keys():
             if facts := self._held(name):
                 rows.append(self._assessor.assess(facts))
@@ -72,7 +82,7 @@ class _Survey:
     def agents(self) -> list[AgentStatus]:
         """With one schedule, only the agents that `schedules` found to have a copy."""
         broken_files = defaultdict(list)
-        for name in self._standing.holdings.keys() - self._standing.deployments.keys():
+        for name in self._troubled - self._standing.deployments.keys():
             for holding in self._standing.holdings[name].values():
                 if holding.problem and not (holding.own or holding.version):
                     broken_files[holding.agent].append(of_unusable(name, holding.problem))
@@ -89,20 +99,6 @@ class _Survey:
             if self._name is None or name in self._involved
         ]
 
-    def _assess(self, deployment: Deployment) -> ScheduleStatus:
-        facts = self._deployed(deployment)
-        status = self._assessor.assess(facts)
-        if (
-            facts.expected_since is not None
-            and status.concerns
-            and self._assessor.overdue_tick(facts)
-        ):
-            # Its cron may have had another value then. That is worth a query only now.
-            for change in changes(self._standing.tx, self._env, deployment.name, limit=1):
-                facts.expected_since = max(facts.expected_since, change.time)
-            return self._assessor.assess(facts)
-        return status
-
     def _deployed(self, deployment: Deployment) -> Facts:
         standing, name = self._standing, deployment.name
         placement = standing.placements[name]
@@ -111,9 +107,15 @@ class _Survey:
         # The agents whose own clocks start its runs.
         firing = [leader] if leader else [] if queued or placement.one_copy else matching
         summary = self._summaries.get(name, _NO_RECORDS)
-        findings = [*self._of_holdings(name, firing), *self._of_versions(deployment, firing)]
+        findings: list[Finding] = []
         if deployment.problem:
-            findings = [("blocked", "error", deployment.problem)]
+            findings.append(("blocked", "error", deployment.problem))
+        else:
+            if name in self._troubled:
+                findings += self._of_problems(name, firing or matching, any_will_do=queued)
+            if absent := [agent for agent in firing if not agent.connected]:
+                findings += self._of_silence(firing)
+                findings += self._of_versions(deployment, absent)
         if not matching and (unmatched := standing.why_unmatched(deployment)):
             findings.append(("unplaced", "error", unmatched))
         elif placement.why_not_armed and (placement.needs_attention or self._name):
@@ -127,10 +129,15 @@ class _Survey:
         elif not deployment.needs_term:
             findings += failing_elsewhere(summary, [agent.name for agent in firing])
 
-        roles = {placement.leader: "leader", placement.standby: "standby"}
-        pair = [standing.agents[agent] for agent in roles if agent in standing.agents]
-        others = [agent for agent in matching[: self._most_copies] if agent.name not in roles]
-        other_role = "spare" if placement.one_copy else "active"
+        copies = [self._copy(name, leader, "leader")] if leader else []
+        if standby := standing.agents.get(placement.standby or ""):
+            copies.append(self._copy(name, standby, "standby"))
+        role = "spare" if placement.one_copy else "active"
+        for agent in matching:
+            if len(copies) == self._most_copies:
+                break
+            if agent is not leader and agent is not standby:
+                copies.append(self._copy(name, agent, role))
         return Facts(
             name=name,
             env=self._env,
@@ -140,14 +147,11 @@ class _Survey:
             words=deployment.words,
             summary=summary,
             paused_until=deployment.paused_until,
-            copies=[
-                self._copy(name, agent, roles.get(agent.name, other_role))
-                for agent in (pair + others)[: self._most_copies]
-            ],
+            copies=copies,
             matching_agents=len(matching),
             failover_armed=placement.failover_armed,
             running=[run.run_id for run in standing.running.get(name, ())],
-            expected_since=self._expected_since(name, firing),
+            expected_since=self._expected_since(name, firing, deployment.stored.changed_at),
             findings=findings,
         )
 
@@ -162,7 +166,8 @@ class _Survey:
         names = [agent.name for agent in agents]
         own = next((held.own for _, held in holders if held.own), None)
         summary = self._summaries.get(name, _NO_RECORDS)
-        findings = [*self._of_holdings(name, agents), *failing_elsewhere(summary, names)]
+        findings = [*self._of_problems(name, agents), *self._of_silence(agents)]
+        findings += failing_elsewhere(summary, names)
         if own is None and holders[0][1].version:
             message = f"It is no longer deployed, but still runs on {some(names)} until told."
             findings.append(("waiting", "warning", message))
@@ -193,35 +198,47 @@ class _Survey:
             backlog=agent.backlog,
         )
 
-    def _expected_since(self, name: str, firing: Sequence[Agent]) -> Millis | None:
+    def _expected_since(
+        self, name: str, firing: Sequence[Agent], changed_at: Millis = 0
+    ) -> Millis | None:
         """Nothing is overdue on an agent that is out of touch, or has records yet to send."""
         held = self._standing.holdings[name]
         for agent in firing:
             holding = held.get(agent.name)
             if holding and agent.connected and not (agent.backlog or holding.problem):
-                return max(holding.changed_at, agent.connected_at or 0) + abs(agent.skew)
+                return max(changed_at, holding.changed_at, agent.connected_at or 0) + abs(
+                    agent.skew
+                )
         return None
 
-    def _of_holdings(self, name: str, firing: Sequence[Agent]) -> Iterator[Finding]:
+    def _of_problems(
+        self, name: str, needed: Sequence[Agent], any_will_do: bool = False
+    ) -> Iterator[Finding]:
+        """An agent's problem blocks a schedule only if its runs depend on that agent."""
         agents_by_problem = defaultdict(list)
+        able = {agent.name for agent in needed}
         for agent, holding in self._standing.holdings[name].items():
             if holding.problem:
                 agents_by_problem[holding.problem].append(agent)
+                able.discard(agent)
+        goes_on = bool(able) and (any_will_do or len(able) == len(needed))
         for problem, agents in agents_by_problem.items():
-            yield "blocked", "error", f"On {some(sorted(agents))}: {problem}"
-        if firing and not any(agent.connected for agent in firing):
+            message = f"On {some(sorted(agents))}: {problem}"
+            yield ("ok", "warning", message) if goes_on else ("blocked", "error", message)
+
+    def _of_silence(self, firing: Sequence[Agent]) -> Iterator[Finding]:
+        if not any(agent.connected for agent in firing):
             who = some([agent.name for agent in firing])
             message = f"No word from {who}. Runs go on without the hub, and are reported later."
             yield "out-of-touch", "note", message
 
-    def _of_versions(self, deployment: Deployment, firing: Sequence[Agent]) -> Iterator[Finding]:
+    def _of_versions(self, deployment: Deployment, absent: Sequence[Agent]) -> Iterator[Finding]:
         """A connected agent has a change within a second, so only absent ones are worth a word."""
         held = self._standing.holdings[deployment.name]
         behind = defaultdict(list)
-        for agent in firing:
-            if not agent.connected:
-                holding = held.get(agent.name)
-                behind[holding.version if holding else None].append(agent.name)
+        for agent in absent:
+            holding = held.get(agent.name)
+            behind[holding.version if holding else None].append(agent.name)
         behind.pop(deployment.version, None)
         for version, agents in behind.items():
             meanwhile = f"{version} stays at work there" if version else "nothing runs there"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from msgspec import msgpack
-from sqlalchemy import Table, bindparam, select
+from sqlalchemy import bindparam, select
 
 from shiftbell.observing.summary import Summary
 from shiftbell.observing.tally import Tally, counts_of
@@ -19,6 +19,7 @@ KEPT_FOR = {HOUR: 35 * DAY, DAY: 400 * DAY}  # by span
 _encode = msgpack.Encoder().encode
 decode_tally = msgpack.Decoder(Tally).decode
 _decode_summary = msgpack.Decoder(Summary).decode
+_decoded: dict[str, dict[bytes, Summary]] = {}  # by environment
 
 _SUMMARIES = select(tables.summaries.c.schedule, tables.summaries.c.summary).where(
     tables.summaries.c.env == bindparam("env")
@@ -42,6 +43,15 @@ def load_summaries(
     return {schedule: _decode_summary(summary) for schedule, summary in rows.all()}
 
 
+def read_summaries(tx: Tx, env: str, schedule: str | None = None) -> dict[str, Summary]:
+    """These are shared between callers, so that only what changed is decoded: never change one."""
+    if schedule:
+        return load_summaries(tx, env, [schedule])
+    known, rows = _decoded.get(env, {}), tx.execute(_SUMMARIES, {"env": env}).all()
+    fresh = _decoded[env] = {data: known.get(data) or _decode_summary(data) for _, data in rows}
+    return {name: fresh[data] for name, data in rows}
+
+
 def add(
     tx: Tx,
     env: str,
@@ -63,7 +73,7 @@ def add(
             by_hour[record.ended_at // HOUR].append(record)
         for hour, some in by_hour.items():
             hourly[schedule, hour] = Tally.of(some)
-    _overwrite(tx, tables.summaries, ("env", "schedule", "summary"), rows)
+    tx.insert_many(tables.summaries, ("env", "schedule", "summary"), rows, overwrite=True)
     _roll_up(tx, env, hourly, first_seq, first_seq + len(records) - 1)
 
 
@@ -99,10 +109,4 @@ def _roll_up(
             total.add(tally)
         seqs = first, max(last, last_seq)
         rows.append((env, *key, *seqs, *counts_of(total.outcomes), _encode(total)))
-    _overwrite(tx, rollups, rollups.c.keys(), rows)
-
-
-def _overwrite(
-    tx: Tx, table: Table, columns: Sequence[str], rows: Sequence[tuple[object, ...]]
-) -> None:
-    tx.upsert(table, *[dict(zip(columns, row, strict=True)) for row in rows])
+    tx.insert_many(rollups, rollups.c.keys(), rows, overwrite=True)

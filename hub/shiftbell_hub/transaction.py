@@ -39,7 +39,11 @@ class Tx:
             self.execute(_upsert(table, tuple(rows[0]), self.on_postgresql), rows)
 
     def insert_many(
-        self, table: Table, columns: Sequence[str], rows: Sequence[tuple[Any, ...]]
+        self,
+        table: Table,
+        columns: Sequence[str],
+        rows: Sequence[tuple[Any, ...]],
+        overwrite: bool = False,
     ) -> None:
         """Hand tuples straight to the driver: no defaults or types of SQLAlchemy's apply."""
         whole = len(rows) - len(rows) % ROWS_A_STATEMENT
@@ -48,7 +52,7 @@ class Tx:
         ]
         for count, values in ((ROWS_A_STATEMENT, packed), (1, list(rows[whole:]))):
             if values:
-                sql = _insert(table.name, tuple(columns), count, self.on_postgresql)
+                sql = _insert(table, tuple(columns), count, overwrite, self.on_postgresql)
                 self.connection.exec_driver_sql(sql, values)
 
     def notify(self, topic: str) -> None:
@@ -66,10 +70,17 @@ def _upsert(table: Table, columns: tuple[str, ...], on_postgresql: bool) -> Exec
 
 
 @cache
-def _insert(table: str, columns: tuple[str, ...], rows: int, on_postgresql: bool) -> str:
+def _insert(
+    table: Table, columns: tuple[str, ...], rows: int, overwrite: bool, on_postgresql: bool
+) -> str:
     slots = [f"${n + 1}" if on_postgresql else "?" for n in range(rows * len(columns))]
     values = ", ".join(f"({', '.join(row)})" for row in batched(slots, len(columns), strict=True))
     names = ", ".join(f'"{column}"' for column in columns)
     # OR FAIL spares SQLite a journal for the statement; the caller's transaction undoes it anyway.
     verb = "INSERT" if on_postgresql else "INSERT OR FAIL"
-    return f'{verb} INTO "{table}" ({names}) VALUES {values}'
+    sql = f'{verb} INTO "{table.name}" ({names}) VALUES {values}'
+    if overwrite:
+        key = [f'"{column.name}"' for column in table.primary_key]
+        changed = [f'"{c}" = excluded."{c}"' for c in columns if not table.c[c].primary_key]
+        sql += f" ON CONFLICT ({', '.join(key)}) DO UPDATE SET {', '.join(changed)}"
+    return sql

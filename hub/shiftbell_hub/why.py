@@ -8,8 +8,9 @@ from shiftbell.api.seeing import Explanation, Why
 from shiftbell.dispatching import is_queued
 from shiftbell.ledger import LONGEST_UNRECORDED
 from shiftbell.observing.why import Evidence, Made, Underway, explain, spans
-from shiftbell.observing.words import counted, when
+from shiftbell.observing.words import when
 from shiftbell.times import Millis, to_millis
+from shiftbell.wording import counted
 from shiftbell_hub import records, work
 from shiftbell_hub.agents import Agent
 from shiftbell_hub.deployments import Deployment, changes

@@ -12,6 +12,7 @@ from shiftbell.times import MINUTE, SECOND
 from shiftbell.wire.assignments import Assignment
 from shiftbell.wire.features import FEATURES
 from shiftbell_agent import uplink
+from shiftbell_hub.agents import holdings_in
 from shiftbell_hub.deployments import Catalog, Deployment, Stored
 from shiftbell_hub.matching import matches
 from tests.fleet.conftest import ENV, schedule, version_on
@@ -116,6 +117,16 @@ async def test_a_timed_pause_ends_by_itself_offline_and_its_ticks_are_recorded(f
     paused, ran = rig.records()
     assert (paused.outcome, paused.ticks, ran.outcome) == ("skipped", 2, "succeeded")
     assert "paused" in paused.message
+
+
+async def test_a_change_names_the_agents_that_have_not_heard_of_it(fleet):
+    rig = await fleet.agent()
+    await fleet.deploy(ticking(), to=[rig])
+    await eventually(lambda: fleet.hub.db.read(holdings_in, ENV))
+    rig.proxy.cut()
+    await fleet.connected("line-1", False)
+    paused = await fleet.client.pause("plant/job", ENV)
+    assert paused.warnings == ["Out of touch, and going on as before: line-1."]
 
 
 async def test_ticks_in_a_pause_do_not_run_after_resuming(fleet):

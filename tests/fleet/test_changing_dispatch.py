@@ -93,6 +93,7 @@ async def test_the_queue_goes_on_from_where_an_agent_stopped(fleet, skew, first)
 
 async def test_the_queue_waits_for_an_absent_agent_that_may_fire(fleet):
     absent = await fleet.agent()
+    await fleet.deploy(schedule("plant/other"), to=[absent])
     absent.proxy.stall("up")  # so the hub never learns that it has the schedule
     await fleet.deploy(by("agent"), to=[absent])
     absent.proxy.cut()
@@ -101,7 +102,7 @@ async def test_the_queue_waits_for_an_absent_agent_that_may_fire(fleet):
     await absent.advance(MINUTE + SECOND)
     await fleet.ticks(span=0)
     await fleet.queue()
-    [status] = (await fleet.client.status(env=ENV)).schedules
+    [status] = (await fleet.client.status("plant/job", ENV)).schedules
     assert any("while line-1 may fire it" in concern.message for concern in status.concerns)
 
     absent.proxy.heal()

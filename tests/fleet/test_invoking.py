@@ -127,3 +127,15 @@ async def test_cancelling_a_tick_on_an_agent_that_is_away_takes_effect_on_return
     assert "when it returns" in (await fleet.client.cancel(running.run_id)).message
     rig.proxy.heal()
     assert await fleet.outcomes(at_least=1) == ["cancelled"]
+
+
+@on_sqlite
+async def test_a_slow_link_can_be_given_longer(fleet):
+    rig = await fleet.agent()
+    await fleet.deploy(schedule(), to=[rig])
+    rig.proxy.stall()
+    invoking = asyncio.create_task(fleet.client.invoke("plant/job", ENV, wait=4 * USUAL_WAIT))
+    await fleet.queue("waiting")
+    fleet.clock.advance(3 * USUAL_WAIT)
+    rig.proxy.heal()
+    assert await fleet.output(await invoking) == ["The command exited with 0."]

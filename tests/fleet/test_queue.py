@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from shiftbell.errors import ConflictError
 from shiftbell.schedule import Reaction
 from shiftbell.times import DAY, MINUTE, SECOND
 from shiftbell_hub import work_upkeep
@@ -207,3 +208,11 @@ async def test_a_reaction_is_a_reader_that_runs_for_each_matching_record(fleet, 
     assert await reacted_to(5) == ["01", "03", "07", "05", "07"]
     await fleet.client.undeploy("plant/react", ENV)
     assert await fleet.client.list_readers() == []
+
+
+@on_sqlite
+async def test_a_reaction_warns_of_an_unknown_schedule_and_keeps_its_reader(fleet):
+    changes = await fleet.deploy(schedule("plant/react", after=Reaction("plant/jbo")))
+    assert "It reacts to plant/jbo, which devtest does not have." in changes[-1].warnings
+    with pytest.raises(ConflictError, match="is a reaction"):
+        await fleet.client.remove_reader("plant/react", "plant/jbo", ENV)

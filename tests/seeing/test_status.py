@@ -47,6 +47,16 @@ class TestFindings:
     def database(self):
         return None
 
+    async def test_a_queued_schedule_is_blocked_only_if_every_worker_refuses(self, client, past):
+        await past.deploy(dispatch="queue", singleton=True)
+        for name in ("line-1", "line-2"):
+            await past.agent(name)
+        await past.holds("line-1", problem="Refused.")
+        row = await the_row(client)
+        assert (row.state, [concern.severity for concern in row.concerns]) == ("ok", ["warning"])
+        await past.holds("line-2", problem="Refused.")
+        assert (await the_row(client)).state == "blocked"
+
     async def test_one_agents_success_does_not_hide_anothers_failure(self, client, past):
         await past.deploy()
         for n in range(6):

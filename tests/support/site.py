@@ -78,7 +78,7 @@ class Site:
         self.folder, self.program = folder, str(program)
         (folder / "home").mkdir(exist_ok=True)
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("SHIFTBELL", "XDG_"))}
-        self.env = inherited | {"HOME": str(folder / "home")}
+        self.env = inherited | {"HOME": str(folder / "home"), "SHIFTBELL_INVOKE_WAIT": "50s"}
         self.services = []
         self.hub = self.client = None
 

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from shiftbell.api.seeing import LONGEST_WAIT_SECONDS, MOST_PER_PAGE, Batch, Reader, ReaderName
-from shiftbell.observing.words import counted
+from shiftbell.wording import counted
 from shiftbell_cli import asking
 from shiftbell_cli.printing import json_option, print_json, say, show, warn
 from shiftbell_cli.remote import env_option, one_env_option, with_hub

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from shiftbell.api.seeing import AgentStatus, Concern, Copy, ScheduleStatus, Status, StatusReport
-from shiftbell.observing.words import counted
 from shiftbell.times import format_time, to_millis
+from shiftbell.wording import counted
 from shiftbell_cli import asking
 from shiftbell_cli.asking import one_line, styled, time_cell, write_lines
 from shiftbell_cli.printing import Styled, json_option, print_json, show

@@ -11,11 +11,12 @@ from shiftbell.api.seeing import Concern, Copy, ScheduleStatus, Severity, State
 from shiftbell.ledger import FOREVER
 from shiftbell.observing.summary import Summary
 from shiftbell.observing.views import moment
-from shiftbell.observing.words import counted, some, when
+from shiftbell.observing.words import some, when
 from shiftbell.records import FAILURES
 from shiftbell.schedule import Schedule
 from shiftbell.times import MINUTE, Millis, format_time
 from shiftbell.triggers import Trigger, trigger_of
+from shiftbell.wording import counted
 
 OVERDUE_AFTER = MINUTE  # beyond the schedule's jitter and catch-up window
 
@@ -121,7 +122,7 @@ def worst_first(status: ScheduleStatus) -> tuple[int, str, str]:
 
 
 def severity_rank(concerns: Sequence[Concern]) -> int:
-    return min([_SEVERITY_RANKS[concern.severity] for concern in concerns], default=3)
+    return min([_SEVERITY_RANKS[concern.severity] for concern in concerns]) if concerns else 3
 
 
 def _next_tick(trigger: Trigger | None, after: Millis) -> datetime | None:

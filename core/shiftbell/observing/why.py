@@ -11,13 +11,13 @@ from shiftbell.api.seeing import Explanation, Verdict
 from shiftbell.errors import InvalidError
 from shiftbell.observing.tally import NO_RUN_KNOWN, duration_of
 from shiftbell.observing.views import run_record
-from shiftbell.observing.words import counted, some, when
+from shiftbell.observing.words import some, when
 from shiftbell.records import Record
 from shiftbell.schedule import Schedule
 from shiftbell.times import SECOND, Millis, format_time, to_datetime, to_millis
 from shiftbell.triggers import trigger_of
 from shiftbell.units import MAX_YEAR, format_duration
-from shiftbell.wording import listed
+from shiftbell.wording import counted, listed
 
 _TOLD_IN_FULL = 3  # records of one tick; more are counted
 _TIME_TO_REPORT = 5 * SECOND
@@ -203,7 +203,8 @@ def _tell(tick: str, made: Made) -> str:
         return f"{tick} was {record.outcome}{where}{among}. {message}"
     details = [_ENDINGS[record.outcome]]
     if (duration := duration_of(record)) is not None:
-        details.append(f"after {format_duration(duration)}")
+        rounded = duration if duration < 10 * SECOND else round(duration / SECOND) * SECOND
+        details.append(f"after {format_duration(rounded)}")
     if record.attempts > 1:
         details.append(f"and {counted(record.attempts, 'attempt')}")
     late = (record.started_at or 0) - (record.scheduled_at or 0)

@@ -12,10 +12,6 @@ def when(time: Millis) -> str:
     return format_time(time - time % SECOND)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def some(names: Sequence[str]) -> str:
     """A few names, and a count of the rest."""
     if len(names) <= _NAMED + 1:
