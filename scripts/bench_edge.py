@@ -17,7 +17,7 @@ from datetime import datetime
 from itertools import chain
 from operator import not_
 
-from outbox_bench import (
+from benching import (
     Proxy,
     counter,
     eventually,

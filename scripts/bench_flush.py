@@ -17,7 +17,7 @@ import time
 
 import msgspec
 
-from outbox_bench import (
+from benching import (
     cpu_seconds,
     eventually,
     fill_outbox,

@@ -6,24 +6,20 @@ only refreshes share answers, and what those cost the hub is measured at the end
 
 import argparse
 import asyncio
-import os
 import random
 import statistics
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import aiohttp
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-
 from bench_queries import BUSY, ENV, fill, timed
+from benching import Site, cpu_seconds
 from shiftbell.times import HOUR
 from shiftbell_hub import pages_at as at
 from shiftbell_hub.pages.timeline import SCALES
 from shiftbell_hub.pages.visit import REFRESH_HEADER
-from tests.support.site import Site
 
 GOAL_MS = 100
 OPEN_PAGES = 100
@@ -51,11 +47,6 @@ def addresses(lines):
     }
 
 
-def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 async def measure(site, sizes):
     jar = aiohttp.CookieJar(unsafe=True)  # which allows a host that is an IP address
     async with aiohttp.ClientSession(site.url, cookie_jar=jar, raise_for_status=True) as browser:
@@ -70,9 +61,9 @@ async def measure(site, sizes):
         repeats = 5 if sizes.quick else 15
         print(f"{'':34}{'median ms':>10}{'worst ms':>10}{'hub CPU ms':>12}{'KiB':>6}")
         for name, address in addresses(sizes.records).items():
-            before = cpu_seconds(site.hub.process.pid)
+            before = cpu_seconds(site.hub)
             times = [await timed(lambda address=address: get(address)) for _ in range(repeats)]
-            cpu = (cpu_seconds(site.hub.process.pid) - before) * 1000 / repeats
+            cpu = (cpu_seconds(site.hub) - before) * 1000 / repeats
             median, size = statistics.median(times), len(await get(address)) // 1024
             verdict = "" if median < GOAL_MS else f"  over {GOAL_MS} ms"
             print(f"{name:34}{median:10.1f}{max(times):10.1f}{cpu:12.1f}{size:6}{verdict}")
@@ -85,9 +76,9 @@ async def measure(site, sizes):
                 await get(address, **{REFRESH_HEADER: "1"})
                 await asyncio.sleep(REFRESH_SECONDS)
 
-        before = cpu_seconds(site.hub.process.pid)
+        before = cpu_seconds(site.hub)
         took = await timed(lambda: asyncio.gather(*map(stay_open, range(OPEN_PAGES))))
-        share = (cpu_seconds(site.hub.process.pid) - before) * 1000 / took
+        share = (cpu_seconds(site.hub) - before) * 1000 / took
         print(f"{OPEN_PAGES} open overviews keep the hub {share:.0%} busy.")
 
 

@@ -8,7 +8,6 @@ import argparse
 import asyncio
 import random
 import statistics
-import sys
 import tempfile
 import time
 import uuid
@@ -16,8 +15,7 @@ from contextlib import aclosing
 from datetime import datetime
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-
+from benching import Site
 from shiftbell.api.seeing import Events, Logs
 from shiftbell.records import Chunk, Piece, Record, pack
 from shiftbell.schedule import Schedule
@@ -28,7 +26,6 @@ from shiftbell_hub.hub import HubOptions
 from shiftbell_hub.server import serving
 from shiftbell_hub.tables.agents import agents, holdings
 from shiftbell_hubclient import HubClient
-from tests.support.site import Site
 
 ENV = "production"
 GOAL_MS = 50
@@ -65,8 +62,9 @@ def make_runs(rng, sizes, now):
 
 def long_run(lines, now):
     for first in range(0, lines, 10_000):
-        text = b"".join(b"row %d is in order\n" % n for n in range(first, first + 10_000))
-        yield Chunk("long-run", BUSY, now, now, first, 10_000, pack([Piece(now, "stdout", text)]))
+        rows = [b"row %d is in order\n" % n for n in range(first, min(first + 10_000, lines))]
+        data = pack([Piece(now, "stdout", b"".join(rows))])
+        yield Chunk("long-run", BUSY, now, now, first, len(rows), data)
 
 
 def add_agents(tx, sizes):
@@ -80,6 +78,7 @@ def add_agents(tx, sizes):
 
 
 async def fill(folder, sizes, rng):
+    """Make a hub's store, and return how many records a second it took in."""
     async with (
         serving(HubOptions(state_dir=folder, port=0, database=sizes.database)) as hub,
         HubClient(hub.url, (folder / "admin.token").read_text()) as client,
@@ -105,7 +104,7 @@ async def fill(folder, sizes, rng):
             await hub.db.write(history.add_chunks, ENV, agent, chunks)
         long = list(long_run(sizes.records, now - DAY))
         await hub.db.write(history.add_chunks, ENV, "host-0", long)
-        print(f"Stored {sizes.records / spent:,.0f} records a second, durably.")
+        return sizes.records / spent
 
 
 async def timed(ask):
@@ -177,7 +176,8 @@ async def main():
     )
     with tempfile.TemporaryDirectory() as temporary:
         async with Site(Path(temporary)) as site:
-            await fill(site.folder / "hub", sizes, random.Random(sizes.seed))
+            rate = await fill(site.folder / "hub", sizes, random.Random(sizes.seed))
+            print(f"Stored {rate:,.0f} records a second, durably.")
             await site.start_hub(*(["--database", sizes.database] if sizes.database else []))
             await measure(site.client, repeats=5 if sizes.quick else 15)
 

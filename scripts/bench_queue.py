@@ -13,7 +13,7 @@ import shutil
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from outbox_bench import cpu_seconds, site_with_hub
+from benching import cpu_seconds, site_with_hub
 from shiftbell.schedule import Schedule
 from shiftbell.times import MINUTE, SECOND
 

@@ -14,7 +14,7 @@ import time
 import msgspec
 import uvloop
 
-from outbox_bench import (
+from benching import (
     cpu_seconds,
     eventually,
     memory_mib,

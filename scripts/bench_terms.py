@@ -13,7 +13,7 @@ import time
 
 import uvloop
 
-from outbox_bench import cpu_seconds, eventually, memory_mib, site_with_hub
+from benching import cpu_seconds, eventually, memory_mib, site_with_hub
 from shiftbell.clock import Clock
 from shiftbell.lead.member import HUB, Member
 from shiftbell.lead.timings import Timings

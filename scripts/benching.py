@@ -1,10 +1,11 @@
-"""What the benchmarks of the outbox share: real processes, lifelike runs, and Linux's counters."""
+"""What the benchmarks share: real processes, lifelike runs, and Linux's counters."""
 
 import os
 import random
 import statistics
 import sys
 import tempfile
+import time
 import uuid
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
@@ -16,11 +17,12 @@ from shiftbell.clock import Clock
 from shiftbell.records import Chunk, Piece, Record, pack
 from shiftbell.times import MINUTE
 from shiftbell_agent.store import DEFAULT_MAX_DISK, Store
+from tests.support.postgres import postgres_server
 from tests.support.proxy import Proxy
 from tests.support.site import INSTALLED, Site
 from tests.support.waiting import eventually
 
-__all__ = ["Proxy", "eventually"]
+__all__ = ["Proxy", "Site", "eventually", "postgres_server"]
 
 
 @asynccontextmanager
@@ -79,8 +81,7 @@ def memory_mib(service, name="VmRSS"):
 
 
 def cpu_seconds(service):
-    fields = Path(f"/proc/{service.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime(~service.process.pid << 3 | 2)  # as clock_getcpuclockid() makes it
 
 
 def spread(milliseconds):
