@@ -69,7 +69,8 @@ class Lane:
         """Hold this job from now on. What was due before is settled on the old terms."""
         schedule, old = job.schedule, self.entry
         new = entry_for(job, source, old.since if old.until is None else now)
-        retimed = _timing(new) != _timing(old)
+        # Once no permit is needed, the ticks that other leaders had must not look like a backlog.
+        retimed = _timing(new) != _timing(old) or (old.needs_permit and not new.needs_permit)
         if retimed or (new.paused_until or 0) > max(now, old.paused_until or 0):
             self.settle(now, excuse)
         elif old.paused_until != new.paused_until:
@@ -165,7 +166,7 @@ class Lane:
         """Record the open ticks through this time, by the entry's timing rather than the job's."""
         entry = self.entry
         permit = self.permit if entry.needs_permit else _EVERY_TICK
-        trigger = trigger_of(entry.outline) if entry.fires and entry.until is None else None
+        trigger = _trigger_held(entry)
         if entry.ledger and trigger and permit:
             now = self._host.clock.now()
             offset = jitter_offset(entry.outline, self._host.name)
@@ -174,13 +175,13 @@ class Lane:
             self._account(*ledgers.settle(ledger, trigger, rules, through - offset), now, excuse)
 
     def give_up(self, after: Millis | None, through: Millis, reason: str) -> None:
-        if not self.trigger:
+        if not (trigger := _trigger_held(self.entry)):
             return
         permit, now = Permit(after), self._host.clock.now()
         ledger = ledgers.follow_clock(self.entry.ledger or self._first_ledger(permit), now)
         rules = Rules(paused_until=self.entry.paused_until, permit=permit)
         excuse = Excuse(reason.removesuffix("."), ledgers.FOREVER)
-        self._account(*ledgers.settle(ledger, self.trigger, rules, through), now, excuse)
+        self._account(*ledgers.settle(ledger, trigger, rules, through), now, excuse)
 
     def settle_pause(self, now: Millis, excuse: Excuse) -> None:
         if self.entry.paused_until is not None:
@@ -301,6 +302,10 @@ def entry_for(job: Job, source: Source, since: Millis) -> Entry:
 
 def cause_of(schedule: Schedule) -> Cause:
     return "every" if schedule.cron is None else "cron"
+
+
+def _trigger_held(entry: Entry) -> Trigger | None:
+    return trigger_of(entry.outline) if entry.fires and entry.until is None else None
 
 
 def _timing(entry: Entry) -> tuple[object, ...]:

@@ -183,7 +183,7 @@ class Scheduler:
 
     def give_up(self, name: str, after: Millis | None, through: Millis, reason: str) -> None:
         """Record every open tick in `after < tick <= through` as missed, for this reason."""
-        if (lane := self._lanes.get(name)) and lane.job:
+        if (lane := self._lanes.get(name)) and lane.entry.needs_permit:
             if lane.upcoming and lane.upcoming.tick >= through:
                 return
             self.timetable.give_back(name)

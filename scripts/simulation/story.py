@@ -175,7 +175,7 @@ def leader_hears_nobody(world, leader):
     for other in (HUB, *world.agents):
         world.blocks[other, leader.name] = FOR_GOOD, False
     standby = _standby(world).name
-    ran = _pass(world, (2 * TIMINGS.silence + 3 * TIMINGS.round) // SECOND)
+    ran = _pass(world, (TIMINGS.silence + 4 * TIMINGS.round) // SECOND)
     _require(ran[-1] == standby, ran)
 
 

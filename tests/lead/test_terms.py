@@ -6,6 +6,7 @@ import pytest
 
 from shiftbell.errors import ConflictError, NotFoundError
 from shiftbell.times import HOUR, MINUTE, SECOND
+from shiftbell_agent.store import StoreError
 from shiftbell_agent.uplink import Uplink
 from tests.lead.crew import ENV, NAME, seat_of
 from tests.support.clock import START
@@ -95,6 +96,31 @@ async def test_the_successor_skips_ticks_until_the_timeout_of_a_run_in_flight(cr
     assert len(gate.pids) == 1
     await crew.jump(2 * HOUR)
     await eventually(lambda: "succeeded" in standby.outcomes())
+
+
+@on_sqlite
+async def test_a_leader_that_cannot_store_a_claim_loses_the_lead(crew, monkeypatch):
+    leader, standby = await crew.pair()
+    await granted(crew, leader, START + MINUTE)
+
+    async def refuse():
+        raise StoreError("The disk is full.")
+
+    monkeypatch.setattr(leader.agent.store, "commit", refuse)
+    await crew.jump(4 * SECOND)
+    await eventually(lambda: leader.scheduler.books.trouble)
+    await crew.taken_over_by(standby)
+    await crew.jump(MINUTE)
+    await eventually(lambda: "succeeded" in standby.outcomes())
+    assert "succeeded" not in leader.outcomes()
+
+
+@on_sqlite
+async def test_promote_does_not_advise_force_while_a_standby_will_take_over(crew):
+    leader, _ = await crew.pair()
+    await crew.crash(leader)
+    with pytest.raises(ConflictError, match="Its standby, b, takes over"):
+        await crew.client.promote(NAME, ENV, "b")
 
 
 @on_sqlite
@@ -195,6 +221,7 @@ async def test_the_lead_follows_requirements_and_outlives_an_undeploy(crew):
     await crew.leads(southern)
     await crew.client.undeploy(NAME, ENV)
     await eventually(lambda: seat_of(southern).term.leader is None)
+    await eventually(lambda: NAME not in southern.scheduler.jobs)
     await crew.jump(10 * MINUTE + 30 * SECOND)
     await crew.deploy(requirements={"site": "south"})
     await crew.leads(southern)

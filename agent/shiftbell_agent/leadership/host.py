@@ -40,6 +40,8 @@ class SchedulerHost:
 
     async def keep_promises(self) -> None:
         """An agent that cannot commit stays silent, and so loses the lead to one that can."""
+        if self._scheduler.books.trouble:
+            self._promised += 1  # to speak at all is to promise that ticks can be claimed
         promised = self._promised
         while self._kept < promised:
             try:

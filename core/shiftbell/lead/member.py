@@ -179,6 +179,7 @@ class Member:
         if uptime - self._stepped_at > self._timings.stall:
             for leader in self._leaders.values():
                 leader.heard_at = uptime
+            self._unanswered_since.clear()
         self._stepped_at = uptime
         if self._standing_by:
             self._watch_leaders(now, uptime)
@@ -323,7 +324,7 @@ class Member:
 
     def _ask(self, grantor: AgentId, wants: wire.Ticks, now: Millis, uptime: Millis) -> Ask:
         waited = uptime - self._unanswered_since.setdefault(grantor, uptime)
-        return Ask(now, wants, self._busy, deaf=waited >= self._timings.silence)
+        return Ask(now, wants, self._busy, deaf=waited >= self._timings.deafness)
 
     def _report(self, ask: Ask | None, now: Millis, uptime: Millis) -> Report | None:
         hello, self._greeting = self._greeting, False

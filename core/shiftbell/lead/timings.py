@@ -29,6 +29,11 @@ class Timings(Struct, frozen=True, kw_only=True):
         """After a gap this long between rounds, the silence of others proves nothing."""
         return self.silence // 2
 
+    @property
+    def deafness(self) -> Millis:
+        """A leader that has waited this long for an answer no longer counts as heard."""
+        return self.beat + self.round
+
 
 def timings_from(environment: Mapping[str, str]) -> Timings:
     """The usual timings, with the waits for silence and pairing multiplied by the pace."""

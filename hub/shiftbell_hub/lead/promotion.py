@@ -42,12 +42,7 @@ def promote(tx: Tx, request: Promote, actor: str, timings: Timings) -> tuple[Age
             "Wait for them, or add --force; a tick may then run twice."
         )
     else:
-        leader = desk.contact(row.term.leader) if row.term.leader else None
-        if row.term.leader and not (leader and leader.presence in CONNECTED):
-            raise ConflictError(
-                f"The leader, {desk.name_of(row.term.leader)}, is out of touch and may still be "
-                "running ticks. If it is gone for good, add --force; a tick may then run twice."
-            )
+        _require_leader_in_touch(desk, row)
         desk[name] = replace(row, promoted=heir)
     changed = request.force or row.term.leader != heir
     if changed:
@@ -65,6 +60,26 @@ def progress(tx: Tx, env: str, name: str, heir: AgentId) -> Progress:
     if row.term.leader == heir:
         return "leads"
     return "waits" if row.promoted == heir else "dropped"
+
+
+def _require_leader_in_touch(desk: Desk, row: rules.Standing) -> None:
+    def in_touch(agent: AgentId | None) -> bool:
+        contact = desk.contact(agent) if agent else None
+        return contact is not None and contact.presence in CONNECTED
+
+    leader, standby = row.term.leader, row.term.standby
+    if leader is None or in_touch(leader):
+        return
+    advice = "If it is gone for good, add --force; a tick may then run twice."
+    if row.armed and in_touch(standby):
+        advice = (
+            f"Its standby, {desk.name_of(standby)}, takes over within seconds if it is gone. "
+            "Promote after that, or add --force; a tick may then run twice."
+        )
+    raise ConflictError(
+        f"The leader, {desk.name_of(leader)}, is out of touch and may still be running ticks. "
+        + advice
+    )
 
 
 def _eligible(desk: Desk, request: Promote) -> AgentId:
