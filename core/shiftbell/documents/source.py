@@ -1,15 +1,18 @@
 """One YAML document: its data, where each part stands, and what is wrong with it."""
 
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import msgspec
 from msgspec import Struct
 
+from shiftbell.errors import InvalidError
+
 MAX_PROBLEMS = 200  # in one file; reading it stops there
 
 type KeyPath = tuple[str | int, ...]
-type Survey = dict[Path, Any]  # what one load has learnt of each folder, to look only once
+type Survey = dict[Hashable, Any]  # what one load has worked out, for its other documents
 type Entry = tuple[int, str | int]  # the id of a mapping or list, and a key in it
 
 
@@ -83,6 +86,18 @@ class Source:
 
     def note(self, path: KeyPath, message: str) -> None:
         self.notes.append(Problem(self.file, self.line_of(path), message))
+
+    def once[K: Hashable, T](self, work_out: Callable[[K], T], subject: K) -> T:
+        """`work_out(subject)`, or its error, shared by all the documents of one load."""
+        key = work_out, subject
+        if key not in self.survey:
+            try:
+                self.survey[key] = work_out(subject)
+            except InvalidError as error:
+                self.survey[key] = error
+        if isinstance(known := self.survey[key], InvalidError):
+            raise known.with_traceback(None)
+        return cast("T", known)
 
     def convert[T](self, kind: type[T], at: KeyPath = ()) -> T:
         """The data at a path, typed. What does not fit is reported, and a stand-in replaces it."""

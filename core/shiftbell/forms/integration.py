@@ -1,7 +1,7 @@
 """An integration: a file that gives a name and policies to the routes in its folder."""
 
 import re
-from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,17 +27,18 @@ class IntegrationDocument(Section, tag_field="kind", tag="integration"):
     spec: IntegrationPolicies | None = None
 
 
-class Integration(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Integration:
     name: str
     policies: dict[str, Any]  # keywords for `Schedule`
-    others: list[Source]  # its other lists of routes
+    parts: list[Source]  # its lists of routes
 
 
 class _Folder(NamedTuple):
     """The files that may hold each, judged by a quick look that spares parsing the rest."""
 
-    integrations: list[Path]
-    routes: list[Path]
+    integrations: frozenset[Path]
+    routes: frozenset[Path]
 
 
 def check_integration(source: Source) -> None:
@@ -58,62 +59,68 @@ def _read_integration(source: Source) -> Integration:
 
 def integration_of(routes: Source) -> Integration:
     """The one in the same file, else the one in the folder, else the file on its own."""
-    if routes.file.is_file():
-        own = [s for s in _sources_in(routes.file) if s.line != routes.line]
-        folder = _folder_of(routes)
-    else:  # standard input
-        own, folder = [], _Folder([], [])
-    found = [source for source in own if _is_integration(source)]
+    if not routes.file.is_file():  # standard input
+        return Integration(f"{kinds.DEFAULT_PROJECT}/routes", {}, [routes])
+    folder = _folder_of(routes)
+    own, is_declared = routes.once(_of_the_file, routes.file)
+    shared = None if is_declared else routes.once(_of_the_folder, folder)
+    if shared and routes.file not in folder.routes:  # hidden, or not named like YAML
+        return replace(shared, parts=shared.parts + own.parts)
+    return shared or own
+
+
+def _of_the_file(file: Path) -> tuple[Integration, bool]:
+    """Also says whether the file declares it."""
+    sources = [source for source in read_sources(file) if isinstance(source, Source)]
+    if found := list(filter(_is_integration, sources)):
+        return _declared(found, sources), True
+    name = name_from(file.stem.removesuffix(".camel"))
+    return Integration(f"{kinds.DEFAULT_PROJECT}/{name}", {}, _lists_among(sources)), False
+
+
+def _of_the_folder(folder: _Folder) -> Integration | None:
+    found = [s for file in sorted(folder.integrations) for s in _integrations_for_the_folder(file)]
     if not found:
-        found = _gather(_integrations_for_the_folder, folder.integrations, routes)
-        if found:
-            own += _gather(_routes_for_the_folder, folder.routes, routes)
-    others = [source for source in own if isinstance(source.data, list)]
-    if not found:
-        stem = routes.file.stem.removesuffix(".camel") if routes.file.is_file() else "routes"
-        return Integration(f"{kinds.DEFAULT_PROJECT}/{name_from(stem)}", {}, others)
+        return None
+    sources = [s for file in sorted(folder.routes) for s in _routes_for_the_folder(file)]
+    return _declared(found, sources)
+
+
+def _declared(found: list[Source], sources: list[Source]) -> Integration:
     if len(found) > 1:
         places = " and ".join(f"{source.file}:{source.line}" for source in found[:2])
         raise InvalidError(f"These routes have two integrations, {places}. Give each a folder.")
     integration = _read_integration(found[0])
     if found[0].problems:
         raise InvalidError(f"The integration of these routes is not valid: {found[0].problems[0]}")
-    return integration._replace(others=others)
+    return replace(integration, parts=_lists_among(sources))
 
 
 def _folder_of(source: Source) -> _Folder:
-    path = source.file.parent
-    if path not in source.survey:
-        source.survey[path] = _look_at(path)
-    folder: _Folder = source.survey[path]
-    source.depends_on.append(path)
-    return folder
+    source.depends_on.append(source.file.parent)
+    return source.once(_look_at, source.file.parent)
 
 
 def _look_at(path: Path) -> _Folder:
-    folder = _Folder([], [])
+    integrations, routes = set(), set()
     for file in files_in(path):
         try:
             content = read_bytes(file)
         except InvalidError:
             content = b""
         if file.stem == "integration" or _KIND.search(content):
-            folder.integrations.append(file)
+            integrations.add(file)
         if _ROUTE.search(content):
-            folder.routes.append(file)
-    return folder
+            routes.add(file)
+    return _Folder(frozenset(integrations), frozenset(routes))
 
 
-def _gather(read: Callable[[Path], list[Source]], files: list[Path], own: Source) -> list[Source]:
-    return [source for file in files if file != own.file for source in read(file)]
+def _lists_among(sources: list[Source]) -> list[Source]:
+    return [source for source in sources if isinstance(source.data, list)]
 
 
 def _is_integration(source: Source) -> bool:
     return isinstance(source.data, dict) and str(source.data.get("kind")).lower() == "integration"
-
-
-def _sources_in(file: Path) -> list[Source]:
-    return [source for source in read_sources(file) if isinstance(source, Source)]
 
 
 def _whole(file: Path) -> list[Source]:
@@ -127,8 +134,7 @@ def _whole(file: Path) -> list[Source]:
 
 def _integrations_for_the_folder(file: Path) -> list[Source]:
     sources = _whole(file)
-    has_own_routes = any(isinstance(source.data, list) for source in sources)
-    return [] if has_own_routes else list(filter(_is_integration, sources))
+    return [] if _lists_among(sources) else list(filter(_is_integration, sources))
 
 
 def _routes_for_the_folder(file: Path) -> list[Source]:

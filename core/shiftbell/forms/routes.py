@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from shiftbell.cron.ticks import cron_trigger, period_trigger
-from shiftbell.documents.source import KeyPath, Source
+from shiftbell.documents.source import KeyPath, Place, Source
 from shiftbell.errors import InvalidError
 from shiftbell.forms.camel import Endpoint, endpoint_of, fields_of, outside, text_of
 from shiftbell.forms.common import name_from, reporting, task_of
@@ -28,62 +28,72 @@ class _Entry(NamedTuple):
     calls: list[tuple[KeyPath, str]]
 
 
+class _Overview(NamedTuple):
+    """What each list of routes must know of its whole integration."""
+
+    direct: dict[str, Route]
+    repeated: list[_Entry]  # direct routes whose name is taken
+    ids: Counter[str]  # of the routes with a timer or a cron
+    first: Place | None  # the list that has the first route
+    alone: bool  # whether it makes just one schedule
+
+
 def route_schedules(source: Source) -> list[Schedule]:
-    own = list(_entries(source))
+    entries = list(_entries(source))
     if not source.data:
         source.complain((), "The list has no routes.")
     if source.problems:
         return []
     integration = integration_of(source)
-    entries = own + [entry for other in integration.others for entry in _entries(other)]
-    if broken := [problem for other in integration.others for problem in other.problems]:
-        raise InvalidError(f"Another part of this integration is not valid: {broken[0]}")
-    entries.sort(key=lambda entry: (entry.source.file, entry.source.line))
-    direct = _direct_routes(entries, source)
+    overview = source.once(_overview_of, integration)
+    _check_names(source, entries, overview)
+    starts = [entry for entry in entries if entry.trigger]
     # With no timer or cron, the first route is what runs when the schedule is asked to.
-    starts = [entry for entry in entries if entry.trigger] or entries[:1]
-    _check_ids(starts, source)
-    return [
-        _schedule(entry, direct, integration, alone=len(starts) == 1)
-        for entry in starts
-        if entry.source is source
-    ]
+    if not overview.ids and overview.first == _place_of(source):
+        starts = entries[:1]
+    return [_schedule(entry, integration, overview) for entry in starts]
 
 
-def _schedule(
-    entry: _Entry, direct: dict[str, Route], integration: Integration, alone: bool
-) -> Schedule:
-    fields = integration.policies | entry.trigger
-    fields["description"] = entry.description or fields.get("description", "")
-    return Schedule(
-        name=integration.name if alone else f"{integration.name}-{name_from(entry.route.id)}",
-        task=task_of("route", RouteSpec(entry.route, direct)),
-        **fields,
-    )
-
-
-def _check_ids(starts: list[_Entry], source: Source) -> None:
-    """Each one names a schedule."""
-    counts = Counter(entry.route.id for entry in starts)
-    for entry in starts:
-        if entry.source is source and counts[entry.route.id] > 1:
-            message = f"Several routes go by {quoted(entry.route.id)}. Give each its own id."
-            source.complain(entry.at, message)
-
-
-def _direct_routes(entries: list[_Entry], source: Source) -> dict[str, Route]:
+def _overview_of(integration: Integration) -> _Overview:
+    parts = sorted(integration.parts, key=_place_of)
+    entries = [entry for part in parts for entry in _entries(part)]
+    if broken := [problem for part in parts for problem in part.problems]:
+        raise InvalidError(f"Another part of this integration is not valid: {broken[0]}")
     direct: dict[str, Route] = {}
+    repeated = []
     for entry in entries:
         if entry.direct_name in direct:
-            path = entry.at if entry.source is source else ()
-            source.complain(path, f"Two routes start from direct:{entry.direct_name}. Rename one.")
+            repeated.append(entry)
         elif entry.direct_name is not None:
             direct[entry.direct_name] = entry.route
+    ids = Counter(entry.route.id for entry in entries if entry.trigger)
+    first = _place_of(entries[0].source) if entries else None
+    return _Overview(direct, repeated, ids, first, alone=ids.total() <= 1)
+
+
+def _place_of(source: Source) -> Place:
+    return Place(source.file, source.line)
+
+
+def _schedule(entry: _Entry, integration: Integration, overview: _Overview) -> Schedule:
+    fields = integration.policies | entry.trigger
+    fields["description"] = entry.description or fields.get("description", "")
+    suffix = "" if overview.alone else f"-{name_from(entry.route.id)}"
+    task = task_of("route", RouteSpec(entry.route, overview.direct))
+    return Schedule(name=integration.name + suffix, task=task, **fields)
+
+
+def _check_names(source: Source, entries: list[_Entry], overview: _Overview) -> None:
+    for entry in overview.repeated:
+        path = entry.at if _place_of(entry.source) == _place_of(source) else ()
+        source.complain(path, f"Two routes start from direct:{entry.direct_name}. Rename one.")
     for entry in entries:
-        for path, name in entry.calls if entry.source is source else ():
-            if name not in direct and not names_in_text(name):
+        if entry.trigger and overview.ids[entry.route.id] > 1:  # each id names a schedule
+            message = f"Several routes go by {quoted(entry.route.id)}. Give each its own id."
+            source.complain(entry.at, message)
+        for path, name in entry.calls:
+            if name not in overview.direct and not names_in_text(name):
                 source.note(path, f"No route starts from direct:{name}, so this step will fail.")
-    return direct
 
 
 def _entries(source: Source) -> Iterator[_Entry]:
