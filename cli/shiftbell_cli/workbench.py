@@ -6,6 +6,7 @@ from pathlib import Path
 from shiftbell.api.deploying import VariableSpec
 from shiftbell.documents import Documents, load
 from shiftbell.errors import InvalidError, ShiftbellError
+from shiftbell.private_files import read_credential
 from shiftbell_agent.agent import Agent, AgentOptions
 from shiftbell_agent.schedule_files import ScheduleFiles
 from shiftbell_agent.service import serve
@@ -28,9 +29,12 @@ class Workbench:
         documents = self._load()
         options = HubOptions(state_dir=self._folder / "hub", host=host, port=port)
         token_file = options.state_dir / ADMIN_TOKEN_FILE
-        async with serving(options) as hub, HubClient(hub.url, token_file.read_text()) as client:
+        async with (
+            serving(options) as hub,
+            HubClient(hub.url, admin_token := read_credential(token_file)) as client,
+        ):
             await self._deploy(client, documents)
-            link = login_link(hub, hub.url, token_file.read_text().strip())
+            link = login_link(hub, hub.url, admin_token)
             say(f"Pages:     {link}")
             say(f"Commands:  shiftbell login {hub.url} --token-file {token_file}\n")
             token = (await client.create_token("agent", ENV)).token

@@ -128,6 +128,7 @@ async def test_a_dry_run_or_a_refusal_changes_nothing(hub, install, service):
         (["--hub", hub.url], "wrong", 1, "token"),
         (["--hub=hub:8470", "--dry-run"], "", 2, "not a hub's address"),
         (["--hub", hub.url, "--max-disk=plenty"], "", 2, "--max-disk"),
+        (["--hub", hub.url, "--allow-env=SITE"], "", 2, "without --allow-command"),
         (["--hub", hub.url, "--label=a=b\nUser=root"], "", 2, "control character"),
     ]:
         assert words in (await install(*arguments, stdin=stdin, code=code)).err

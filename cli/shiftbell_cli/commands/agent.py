@@ -1,5 +1,6 @@
 import os
 import socket
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -64,8 +65,7 @@ def command(
     hub = hub or os.environ.get("SHIFTBELL_HUB")
     if not (hub or schedules):
         raise InvalidError("There is nothing to run. Give --hub URL, --schedules PATH or both.")
-    if (allow_env or allow_dir) and not allow_command:
-        raise InvalidError("--allow-env and --allow-dir have no effect without --allow-command.")
+    check_allowances(allow_command, allow_env, allow_dir)
     options = AgentOptions(
         state_dir=state_dir or default_state_dir("agent"),
         name=name,
@@ -84,6 +84,11 @@ def command(
         json=as_json,
     )
     run_in_process(lambda: serve(Agent(options)))
+
+
+def check_allowances(commands: Sequence[str], env: Sequence[str], dirs: Sequence[str]) -> None:
+    if (env or dirs) and not commands:
+        raise InvalidError("--allow-env and --allow-dir have no effect without --allow-command.")
 
 
 def _token(token_file: Path | None) -> str | None:

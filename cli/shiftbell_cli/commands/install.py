@@ -56,6 +56,8 @@ def agent(
     options = given if reset_options else service.options() | given
     if not options.keys() & {"--hub", "--schedules"}:
         raise click.UsageError("Give --hub URL, or --schedules PATH for a host with no hub.")
+    allowed = (options.get(f"--allow-{what}", []) for what in ("command", "env", "dir"))
+    agent_service.check_allowances(*allowed)
     # Written down, so that the credential still fits after the host is renamed.
     [name] = options.setdefault("--name", service.options().get("--name", [socket.gethostname()]))
 
