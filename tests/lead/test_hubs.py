@@ -5,13 +5,16 @@ from contextlib import asynccontextmanager
 import pytest
 
 from shiftbell.errors import ConflictError
+from shiftbell.records import Record
 from shiftbell.times import MINUTE, SECOND
 from shiftbell_agent.leadership import Leadership
 from shiftbell_hub.hub import HubOptions
+from shiftbell_hub.lead.successions import own_records
 from shiftbell_hub.maintenance import back_up, restore
 from shiftbell_hub.server import serving
 from shiftbell_hubclient import HubClient
 from tests.lead.crew import ENV, NAME, Crew, seat_of
+from tests.support.clock import START
 from tests.support.hubs import another_hub
 from tests.support.ports import reserved_port
 from tests.support.proxy import Proxy
@@ -78,6 +81,9 @@ async def test_a_restored_hub_waits_for_the_agents_and_learns_who_leads(lasting_
         await crew.jump(MINUTE)
         await eventually(lambda: second.outcomes(NAME) == ["succeeded"])
         assert first.outcomes(NAME) == []
+        assert ("b", "restored") in await crew.changes()
+        missed = [Record("id", NAME, "1", "every", "missed", "", 0, START + MINUTE)]
+        assert await crew.hub.db.read(own_records, ENV, "a", missed) == []
 
 
 async def test_two_hubs_share_a_pair_and_the_end_of_one_moves_no_leader(

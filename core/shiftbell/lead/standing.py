@@ -11,7 +11,15 @@ from shiftbell.wire import lead as wire
 from shiftbell.wire.lead import Handover, Posting, Silence, Statement
 
 type Cause = Literal[
-    "first", "shutdown", "promoted", "unmatched", "refused", "released", "silent", "forced"
+    "first",
+    "shutdown",
+    "promoted",
+    "unmatched",
+    "refused",
+    "released",
+    "silent",
+    "forced",
+    "restored",
 ]
 
 UNCONFIRMED = -1  # an epoch that no store has
@@ -22,7 +30,6 @@ class Succession(Struct, frozen=True, array_like=True, gc=False):
 
     cause: Cause = "first"
     previous: AgentId | None = None
-    previous_after: Millis | None = None
 
 
 class Standing(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -154,7 +161,7 @@ def depose(
     if old.busy_until is not None:
         busy_until = max(old.busy_until, busy_until or old.busy_until)
     term = Term(old.number + 1, successor, None, old.stand_down, taken, busy_until)
-    succession = Succession(cause, old.leader, old.taken.after)
+    succession = Succession(cause, old.leader)
     if old.leader is None:
         succession = replace(row.succession, cause=cause)
     return Standing(
@@ -193,7 +200,13 @@ def _busy_until(row: Standing, sealed: wire.Sealed, now: Millis) -> Millis | Non
 def _confirm(row: Standing, agent: AgentId, holds: wire.Holds, epoch: int) -> Standing:
     """Rule 10. An agent that knows a newer term shows that the store went back in time."""
     if holds.term.number > row.term.number:
-        row = Standing(term=holds.term, led_since=row.led_since, epoch=UNCONFIRMED)
+        succession, led_since = row.succession, row.led_since
+        if holds.term.leader != row.term.leader:
+            succession = Succession("restored", row.term.leader or succession.previous)
+            led_since = holds.term.number
+        row = Standing(
+            term=holds.term, succession=succession, led_since=led_since, epoch=UNCONFIRMED
+        )
     members = row.term.leader, row.term.standby
     if row.epoch != epoch and holds.term == row.term and holds.intact and agent in members:
         return replace(row, vouched=row.vouched | {agent})

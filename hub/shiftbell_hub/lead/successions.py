@@ -33,6 +33,7 @@ _BECAUSE: dict[Cause, str] = {
     "released": ", because {previous} released it",
     "silent": ", because {previous} fell silent",
     "forced": ", because it was promoted by force. A tick may run twice",
+    "restored": ", as its agents told the hub after a restore",
 }
 
 
