@@ -88,6 +88,11 @@ def telling_time(tx: Tx, env: str, name: str, start: Millis, end: Millis) -> Mil
     return tick if tick is not None and tick < end else start
 
 
+def history_begins(tx: Tx, env: str) -> Millis:
+    first = select(events.c.time).where(events.c.env == env).order_by(events.c.seq).limit(1)
+    return tx.scalar(first) or tx.now
+
+
 def _names(tx: Tx, request: Timeline, agents: Sequence[Agent]) -> list[str]:
     """Those that are deployed, are a host's own, or have ever left a record."""
     if request.agent:

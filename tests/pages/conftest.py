@@ -1,6 +1,7 @@
 import aiohttp
 import pytest
 
+from tests.fleet.conftest import fleet  # noqa: F401 - a fixture
 from tests.seeing.conftest import Past
 
 
@@ -32,7 +33,7 @@ async def log_in(session, token, address="/login"):
 async def text_of(session, address, status=200, **options):
     async with session.get(address, allow_redirects=False, **options) as response:
         text = await response.text()
-    assert response.status == status, f"{address}: {text[-1000:]}"
+    assert response.status == status, f"{address}: {text[-400:]}"
     return text
 
 

@@ -2,18 +2,30 @@
 
 import asyncio
 import re
+from types import SimpleNamespace
 
 import pytest
 
 from shiftbell.schedule import Schedule
-from shiftbell_hub.pages import sharing
+from shiftbell.times import DAY, MINUTE
+from shiftbell_hub.pages import sharing, visit
 from shiftbell_hub.pages.timeline import SCALES
+from shiftbell_hub.pages.visit import REFRESH_HEADER
+from tests.fleet.conftest import schedule
 from tests.pages.conftest import every_page, text_of
 from tests.seeing.conftest import output
 from tests.support.outboxes import SCHEDULE, record
 from tests.support.sample_plant import ENV, SamplePlant
 
 on_sqlite = pytest.mark.parametrize("database", [None])
+
+
+@pytest.fixture
+def stopped_time(monkeypatch):
+    """Shared answers stay good until the test moves `now`."""
+    time = SimpleNamespace(now=0)
+    monkeypatch.setattr(sharing, "monotonic", lambda: time.now)
+    return time
 
 
 def keys_in(text):
@@ -68,6 +80,64 @@ async def test_a_run_of_a_million_lines_shows_one_page_of_them(admin, past, cloc
 
 
 @on_sqlite
+async def test_attempts_are_those_that_the_agent_announced(admin, fleet, client):
+    script = "echo 'Attempt 7 of 9 follows in 1s.'; echo 'lunch follows in 5m' >&2; exit 3"
+    await fleet.deploy(
+        schedule(script=script, retries=2, retry_delays=(0,)), to=[await fleet.agent()]
+    )
+    run = await client.invoke("plant/job", "devtest")
+    await fleet.output(run)
+    await fleet.records(at_least=1)
+    text = await text_of(admin, f"/runs/{run.run_id}")
+    assert re.findall(r">Attempt (\d)</a>", text) == ["1", "2", "3"]
+
+
+@on_sqlite
+async def test_the_last_refresh_of_a_run_has_its_last_lines(admin, past, clock, stopped_time):
+    await past.chunks(output("run-1", clock.now(), "first\n"))
+    await text_of(admin, "/runs/run-1?elsewhere")
+    await past.chunks(output("run-1", clock.now(), "last\n", 1))
+    await past.records(record(1, lines=2))
+    text = await text_of(admin, "/runs/run-1", headers={REFRESH_HEADER: "1"})
+    assert keys_in(text) == ["1", "2"] and "data-refresh" not in text
+
+
+@on_sqlite
+async def test_only_a_large_overview_opens_from_a_recent_answer(
+    admin, past, stopped_time, monkeypatch
+):
+    monkeypatch.setattr(visit, "MOST_ROWS_READ_AFRESH", 1)
+    for name, shown in (("a", "a"), ("b", "ab"), ("c", "ab")):
+        await past.deploy(f"plant/{name}")
+        assert keys_in(await text_of(admin, "/env/devtest")) == [f"plant/{each}" for each in shown]
+    stopped_time.now += sharing.LONGEST_REUSE_SECONDS
+    assert len(keys_in(await text_of(admin, "/env/devtest"))) == 3
+
+
+@on_sqlite
+async def test_what_needs_attention_never_looks_fine_or_links_to_a_success(admin, past):
+    await past.deploy()
+    await past.deploy("plant/shared", singleton=True, dispatch="queue")
+    for agent in ("line-1", "line-2"):
+        await past.agent(agent)
+        await past.holds(agent)
+    await past.holds("line-2", schedule="plant/shared", problem="It may not run that command.")
+    await past.records(record(1, outcome="failed"), agent="line-1")
+    await past.records(record(2), agent="line-2")
+    attention = re.search(r'(?s)id="attention".*?</section>', await text_of(admin, "/env/devtest"))
+    assert re.findall(r"</svg>(\w+)", attention[0]) == ["Failing", "Warning"]
+    assert "/runs/" not in attention[0]
+
+
+@on_sqlite
+async def test_the_timeline_opens_at_a_range_that_suits_the_history(admin, past, clock):
+    await past.deploy()
+    for wait, scale in ((0, "15m"), (20 * MINUTE, "1h"), (DAY, "6h")):
+        clock.step(wait)
+        assert f'aria-current="true">{scale}<' in await text_of(admin, "/env/devtest/timeline")
+
+
+@on_sqlite
 async def test_a_hosts_own_schedule_has_a_page_and_no_buttons(admin, past):
     await past.agent("line-1")
     await past.holds("line-1", None, own=Schedule(name=SCHEDULE, every=30_000, command="df"))
@@ -92,6 +162,8 @@ async def test_odd_addresses_get_a_page_that_says_what_is_wrong(admin, past):
         ("/env/nowhere", 404, "There is no environment"),
         ("/env/devtest/schedules/plant/chekc", 404, SCHEDULE),
         (f"/env/devtest/schedules/{SCHEDULE}?version=9", 404, "is not among"),
+        ("/env/devtest/nothing", 404, "There is no page"),
+        ("/api/v1/nothing", 404, "has no route"),
         ("/runs/nothing", 404, "no record or line"),
         ("/env/devtest?page=-1", 400, "must be a number"),
         (f"/env/devtest/events?before={'9' * 30}", 400, "must be a number"),
@@ -116,8 +188,8 @@ async def test_an_action_that_is_refused_says_why_once(admin, past):
     assert "Not done" not in await text_of(admin, address)
 
 
-async def test_refreshes_share_an_answer_until_it_is_old_or_a_visit_renews_it(monkeypatch):
-    now, made = 0, 0
+async def test_refreshes_share_an_answer_until_it_is_old_or_a_visit_renews_it(stopped_time):
+    made = 0
 
     async def make():
         nonlocal made
@@ -127,13 +199,12 @@ async def test_refreshes_share_an_answer_until_it_is_old_or_a_visit_renews_it(mo
     async def fail():
         raise LookupError
 
-    monkeypatch.setattr(sharing, "monotonic", lambda: now)
     shared = sharing.Sharing(None)
     refreshes = [shared.get("page", make, reuse=True) for _ in range(100)]
     assert set(await asyncio.gather(*refreshes)) == {1}
     assert await shared.get("page", make, reuse=False) == 2
     assert await shared.get("page", make, reuse=True) == 2
-    now += sharing.LONGEST_REUSE_SECONDS
+    stopped_time.now += sharing.LONGEST_REUSE_SECONDS
     with pytest.raises(LookupError):
         await shared.get("page", fail, reuse=True)
     assert await shared.get("page", make, reuse=True) == 3

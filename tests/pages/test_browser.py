@@ -11,6 +11,7 @@ from playwright.async_api import expect
 
 from shiftbell.times import HOUR, MINUTE
 from shiftbell_hub.hub import HubOptions
+from shiftbell_hub.pages import sharing
 from shiftbell_hub.pages.login import login_link
 from shiftbell_hub.server import serving
 from shiftbell_hubclient import HubClient
@@ -26,6 +27,8 @@ from tests.support.waiting import PATIENCE
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 expect.set_options(timeout=PATIENCE * 1000)
 
+# Pages refresh four times as often, so that tests wait less for them.
+HURRY = "{ const wait = setTimeout; window.setTimeout = (then, ms) => wait(then, ms / 4); }"
 HOSTILE = "\"'></title></svg></pre><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}"
 
 
@@ -36,8 +39,9 @@ async def browser():
 
 
 @pytest_asyncio.fixture(loop_scope="module")
-async def desk(browser, tmp_path, clock):
+async def desk(browser, tmp_path, clock, monkeypatch):
     """A hub and a tab. No page may raise an error, break the policy or ask another host."""
+    monkeypatch.setattr(sharing, "LONGEST_REUSE_SECONDS", 0)
     async with AsyncExitStack() as stack:
         options = HubOptions(state_dir=tmp_path / "hub", port=0)
         hub = await stack.enter_async_context(serving(options, clock))
@@ -46,6 +50,7 @@ async def desk(browser, tmp_path, clock):
         page = await browser.new_page(base_url=hub.url, reduced_motion="reduce")
         stack.push_async_callback(page.close)
         page.set_default_timeout(PATIENCE * 1000)
+        await page.add_init_script(HURRY)
         faults = []
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))

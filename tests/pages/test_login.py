@@ -50,6 +50,8 @@ async def test_login_leads_only_to_the_hubs_own_pages(stranger, admin_token):
 async def test_bad_tokens_agents_tokens_and_damaged_cookies_are_refused(stranger, client, hub):
     assert (await log_in(stranger, "sb_wrong")).status == 401
     assert (await log_in(stranger, "x" * 100_000)).status == 413
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    assert (await stranger.post("/login", data=b"token=\xff", headers=form)).status == 400
     agent = await client.create_token("agent", "devtest")
     assert (await log_in(stranger, agent.token)).status == 403
     name = f"shiftbell-{hub.url.rpartition(':')[2]}"

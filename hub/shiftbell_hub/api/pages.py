@@ -2,11 +2,12 @@
 
 from aiohttp import web
 
+from shiftbell.api.base import PREFIX
 from shiftbell_hub.endpoints import mounts
 from shiftbell_hub.hub import Hub
 from shiftbell_hub.pages import actions, events, fleet, login, overview, run, schedule, timeline
 from shiftbell_hub.pages.rendering import serve_asset, templates
-from shiftbell_hub.pages.serving import Responder, for_visitors, guarded, page
+from shiftbell_hub.pages.serving import Responder, for_visitors, guarded, no_such_page, page
 
 _ROUTES: list[tuple[str, str, Responder]] = [
     ("GET", "/login", login.show_login),
@@ -23,6 +24,7 @@ _ROUTES: list[tuple[str, str, Responder]] = [
     ("GET", "/runs/{run_id}", page(run.run)),
     ("GET", "/runs/{run_id}/download", for_visitors(run.download)),
     ("POST", "/runs/{run_id}/cancel", for_visitors(actions.cancel_run)),
+    ("GET", f"/{{path:(?!{PREFIX[1:]}).+}}", no_such_page),
 ]
 
 

@@ -9,7 +9,7 @@ from shiftbell.units import parse_duration
 from shiftbell_hub.endpoints import perform
 from shiftbell_hub.pages.rendering import redirect
 from shiftbell_hub.pages.serving import back_to
-from shiftbell_hub.pages.visit import Visit
+from shiftbell_hub.pages.visit import Visit, form_of
 from shiftbell_hub.pages_at import run_page, schedule_page
 
 _REFUSALS = (ConflictError, InvalidError, NotFoundError, UnavailableError)
@@ -17,7 +17,7 @@ _REFUSALS = (ConflictError, InvalidError, NotFoundError, UnavailableError)
 
 async def act_on_schedule(visit: Visit) -> web.Response:
     hub, caller, env = visit.hub, visit.caller, visit.env
-    name, form = visit.request.match_info["name"], await visit.request.post()
+    name, form = visit.request.match_info["name"], await form_of(visit.request)
     request: Pause | Resume | Rollback
     try:
         match form.get("action"):
@@ -25,7 +25,7 @@ async def act_on_schedule(visit: Visit) -> web.Response:
                 invoked = await perform(hub, caller, Invoke(name, env))
                 return redirect(run_page(invoked.run_id))
             case "pause":
-                span = str(form.get("span", ""))
+                span = form.get("span")
                 request = Pause(name, env, parse_duration(span) if span else None)
             case "resume":
                 request = Resume(name, env)

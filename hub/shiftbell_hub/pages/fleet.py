@@ -1,13 +1,13 @@
 """An environment's agents."""
 
-from shiftbell.api.agents import ListAgents
+from shiftbell.api.agents import AgentInfo, ListAgents
 from shiftbell_hub.pages.visit import View, Visit
 from shiftbell_hub.status import SKEW_THAT_MATTERS
 
 
 async def fleet(visit: Visit) -> View:
-    agents = await visit.ask(ListAgents(visit.env))
-    rows = sorted(agents, key=lambda agent: (not agent.problem, agent.connected, agent.name))
+    agents = await visit.ask_shared(ListAgents(visit.env), len)
+    rows = sorted(agents, key=_worst_first)
     if state := visit.choice("state", ("connected", "out-of-touch")):
         rows = [agent for agent in rows if agent.connected == (state == "connected")]
     if search := visit.search():
@@ -26,6 +26,10 @@ async def fleet(visit: Visit) -> View:
         "hub_url": visit.hub.options.public_url or _as_reached(visit),
     }
     return View("fleet", "Fleet", visit.env, facts)
+
+
+def _worst_first(agent: AgentInfo) -> tuple[bool, bool, bool, str]:
+    return not agent.problem, agent.connected, abs(agent.skew_ms) < SKEW_THAT_MATTERS, agent.name
 
 
 def _as_reached(visit: Visit) -> str:

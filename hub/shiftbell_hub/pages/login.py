@@ -12,6 +12,7 @@ from shiftbell.times import DAY, MINUTE, SECOND, Millis
 from shiftbell_hub.http import client_address
 from shiftbell_hub.hub import Hub
 from shiftbell_hub.pages.rendering import document, redirect, render
+from shiftbell_hub.pages.visit import form_of
 from shiftbell_hub.pages_at import with_query
 from shiftbell_hub.tokens import Caller, Tokens
 
@@ -81,7 +82,7 @@ async def show_login(hub: Hub, request: web.Request) -> web.Response:
 
 async def log_in(hub: Hub, request: web.Request) -> web.Response:
     require_own_origin(hub, request)
-    token = str((await request.post()).get("token", "")).strip()
+    token = (await form_of(request)).get("token", "").strip()
     return await _admit(hub, request, token) if token else _form(request, "Paste a token.", 401)
 
 

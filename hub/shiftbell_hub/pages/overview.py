@@ -6,7 +6,7 @@ from typing import get_args
 from aiohttp import web
 
 from shiftbell.api.access import ListEnvironments
-from shiftbell.api.seeing import Concern, State, Status
+from shiftbell.api.seeing import Concern, State, Status, StatusReport
 from shiftbell_hub.deployments import catalog
 from shiftbell_hub.pages.rendering import redirect
 from shiftbell_hub.pages.visit import View, Visit
@@ -28,7 +28,7 @@ def _most_telling(tx: Tx, envs: list[str]) -> str:
 
 
 async def overview(visit: Visit) -> View:
-    report = await visit.ask(Status(env=visit.env))
+    report = await visit.ask_shared(Status(env=visit.env), _size)
     troubled = [each for each in report.schedules if _matters(each.concerns)]
     agents = [each for each in report.agents if _matters(each.concerns)]
     projects = sorted({each.schedule.partition("/")[0] for each in report.schedules})
@@ -56,5 +56,10 @@ async def overview(visit: Visit) -> View:
     return View("overview", "Overview", visit.env, facts)
 
 
+def _size(report: StatusReport) -> int:
+    return len(report.schedules) + len(report.agents)
+
+
 def _matters(concerns: list[Concern]) -> bool:
-    return any(concern.severity != "note" for concern in concerns)
+    """The worst comes first."""
+    return bool(concerns) and concerns[0].severity != "note"

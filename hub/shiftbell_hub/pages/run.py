@@ -25,19 +25,23 @@ LONGEST_LINE_SHOWN = 2000
 MOST_LINES_FOR_ATTEMPTS = 100_000
 MOST_ATTEMPTS_LISTED = 10
 
+# What the agent says between two attempts. A command's own output is never on the system stream.
 _RETRY_WORDS = " follows in "
+_RETRY = re.compile(rf"Attempt ([0-9]+) of [0-9]+{_RETRY_WORDS}\S+")
+_MOST_CANDIDATES = 10_000
 
 
 class Attempt(NamedTuple):
     """One that failed and was followed by another."""
 
+    number: int
     first_line: int
     ending: NumberedLine
 
 
 async def run(visit: Visit) -> View:
     run_id, query = visit.request.match_info["run_id"], visit.text("q")
-    start = visit.number("start")
+    start = visit.number("start") or None
     in_flight, unheard = await visit.hub.db.read(_under_way, run_id, visit.caller.env)
     try:
         found = await visit.ask(GetRun(run_id))
@@ -89,11 +93,16 @@ async def _earlier_attempts(visit: Visit, found: Run) -> list[Attempt]:
     """The agent says how an attempt ended, and on the next line that another follows."""
     if not 0 < found.lines <= MOST_LINES_FOR_ATTEMPTS:
         return []
-    retries = await visit.ask(RunLines(found.run_id, query=_RETRY_WORDS))
+    candidates = await visit.ask(RunLines(found.run_id, None, 1, _MOST_CANDIDATES, _RETRY_WORDS))
+    retries = [
+        (line, int(said[1]) - 1)
+        for line in candidates.lines
+        if line.stream == "system" and (said := _RETRY.fullmatch(line.line))
+    ]
     attempts, first = [], 1
-    for retry in [each for each in retries.lines if each.stream == "system"][:MOST_ATTEMPTS_LISTED]:
+    for retry, number in retries[:MOST_ATTEMPTS_LISTED]:
         before = await visit.ask(RunLines(found.run_id, start=max(1, retry.number - 1), limit=1))
-        attempts.append(Attempt(first, before.lines[0] if before.lines else retry))
+        attempts.append(Attempt(number, first, before.lines[0] if before.lines else retry))
         first = retry.number + 1
     return attempts
 

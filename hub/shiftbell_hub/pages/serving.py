@@ -10,7 +10,7 @@ from aiohttp.typedefs import Handler
 from markupsafe import Markup
 
 from shiftbell.api.access import ListEnvironments
-from shiftbell.errors import ShiftbellError, UnauthenticatedError
+from shiftbell.errors import NotFoundError, ShiftbellError, UnauthenticatedError
 from shiftbell.times import to_datetime
 from shiftbell_hub.hub import Hub
 from shiftbell_hub.pages import login
@@ -54,6 +54,10 @@ def guarded(hub: Hub, respond: Responder) -> Handler:
         return document("Cannot show this", main, status)
 
     return handle
+
+
+async def no_such_page(hub: Hub, request: web.Request) -> web.Response:
+    raise NotFoundError("There is no page at this address.")
 
 
 def for_visitors(respond: Callable[[Visit], Awaitable[web.StreamResponse]]) -> Responder:

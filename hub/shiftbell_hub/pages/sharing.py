@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Hashable
 from dataclasses import dataclass
+from math import inf
 from time import monotonic
 from typing import Any
 
@@ -19,7 +20,7 @@ REUSE_RATIO = 20
 class _Entry:
     task: asyncio.Task[Any]
     began: float
-    good_until: float = float("inf")
+    good_until: float = inf
 
     def settle(self, task: asyncio.Task[Any]) -> None:
         now = monotonic()
@@ -31,6 +32,12 @@ class _Entry:
 class Sharing:
     def __init__(self, hub: Hub) -> None:
         self._entries: dict[Hashable, _Entry] = {}
+
+    def peek(self, key: Hashable) -> Any:
+        """The answer that `get` would reuse without waiting, if there is one."""
+        entry = self._entries.get(key)
+        is_ready = entry and monotonic() < entry.good_until < inf
+        return entry.task.result() if entry and is_ready else None
 
     async def get[T](
         self, key: Hashable, make: Callable[[], Coroutine[Any, Any, T]], *, reuse: bool

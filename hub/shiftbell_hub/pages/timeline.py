@@ -13,7 +13,7 @@ from shiftbell.units import parse_time
 from shiftbell_hub.pages.drawing import percent
 from shiftbell_hub.pages.formats import stamp
 from shiftbell_hub.pages.visit import Paging, View, Visit
-from shiftbell_hub.timeline import telling_time
+from shiftbell_hub.timeline import history_begins, telling_time
 
 LANES_A_PAGE = 20
 
@@ -32,7 +32,7 @@ SCALES = {
     "7d": Scale(2 * HOUR, 84, DAY),
     "30d": Scale(DAY, 30, 5 * DAY),
 }
-USUAL_SCALE = "6h"
+USUAL_SCALES = ("15m", "1h", "6h")
 
 
 class Axis:
@@ -93,8 +93,8 @@ class Axis:
 
 
 async def timeline(visit: Visit) -> View:
-    now, scale = visit.hub.clock.now(), visit.choice("range", list(SCALES)) or USUAL_SCALE
-    until = visit.text("until")
+    now, until = visit.hub.clock.now(), visit.text("until")
+    scale = visit.choice("range", list(SCALES)) or await _usual_scale(visit, now)
     axis = Axis(SCALES[scale], min(parse_time(until, now) - 1, now) if until else now)
     page = visit.number("page") or 1
     lanes = await visit.ask(
@@ -129,6 +129,13 @@ async def timeline(visit: Visit) -> View:
         "problem": problem,
     }
     return View("timeline", "Timeline", visit.env, facts)
+
+
+async def _usual_scale(visit: Visit, now: Millis) -> str:
+    """A history that began minutes ago must not be a sliver at the edge of six empty hours."""
+    age = now - await visit.hub.db.read(history_begins, visit.env)
+    fitting = (name for name in USUAL_SCALES if age < SCALES[name].step * SCALES[name].cells)
+    return next(fitting, USUAL_SCALES[-1])
 
 
 async def _explain(visit: Visit, axis: Axis, lanes: Sequence[ScheduleLane]) -> Explanation | None:

@@ -18,8 +18,17 @@ from shiftbell_hub.pages_at import with_query
 from shiftbell_hub.tokens import Caller
 
 ROWS_A_PAGE = 50
+# Past this, opening a page reuses a recent answer, as a refresh always does.
+MOST_ROWS_READ_AFRESH = 4000
 REFRESH_HEADER = "Shiftbell-Refresh"
 _MOST_DIGITS = 15
+
+
+async def form_of(request: web.Request) -> dict[str, str]:
+    try:
+        return {name: str(value) for name, value in (await request.post()).items()}
+    except ValueError, LookupError:
+        raise InvalidError("The form is damaged, or its text is not UTF-8.") from None
 
 
 class View(NamedTuple):
@@ -67,11 +76,20 @@ class Visit:
         return self.caller.has_role("operator")
 
     async def ask[Answer](self, request: Call[Answer]) -> Answer:
-        """The answer may be shared with other visitors: never change it."""
+        return await perform(self.hub, self.caller, request)
+
+    async def ask_shared[Answer](
+        self, request: Call[Answer], size: Callable[[Answer], int]
+    ) -> Answer:
+        """For a long list, of which each visitor sees a part. Never change the answer.
+
+        It may be a few seconds old, so it must not be set beside answers to other requests.
+        """
+        sharing = self.hub.part(Sharing)
         key = self.audience, type(request), msgspec.msgpack.encode(request)
-        return await self.hub.part(Sharing).get(
-            key, lambda: perform(self.hub, self.caller, request), reuse=self.is_refresh
-        )
+        known = sharing.peek(key)
+        is_costly = known is not None and size(known) > MOST_ROWS_READ_AFRESH
+        return await sharing.get(key, lambda: self.ask(request), reuse=self.is_refresh or is_costly)
 
     async def collect[Item](self, request: Feed[Item]) -> list[Item]:
         return [item async for batch in feed(self.hub, self.caller, request) for item in batch]

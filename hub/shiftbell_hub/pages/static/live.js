@@ -54,7 +54,7 @@ async function load() {
     signal: AbortSignal.timeout(PATIENCE_MS),
   });
   if (response.status === 401) location.reload(); // which leads to the login
-  if (response.status >= 500) throw new Error(response.statusText);
+  if (response.status >= 500 || response.status === 429) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.querySelector("main");
   if (!fresh) throw new Error("That was not the hub's answer.");
