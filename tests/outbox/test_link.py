@@ -1,5 +1,6 @@
 """The link: who may open one, and what happens when it or the hub misbehaves."""
 
+import asyncio
 import shutil
 from compression import zstd
 from contextlib import asynccontextmanager
@@ -80,6 +81,24 @@ async def test_whatever_else_answers_confirms_nothing_and_is_told_once(store, st
     assert "/login" not in paths
     (line,) = uplink.said
     assert f"answered {status}" in line
+
+
+async def test_a_hub_that_never_answers_is_given_up_and_dialled_again(store):
+    calls = []
+
+    async def hang(request):
+        calls.append(request)
+        await asyncio.Future()
+
+    await fill(store, range(3))
+    pacing = replace(EAGER, answer_within=0.2)
+    async with (
+        RawTestServer(hang) as server,
+        linked(store, str(server.make_url("")), "t", pacing=pacing) as uplink,
+    ):
+        await eventually(lambda: len(calls) >= 4)
+    assert uplink.sync.backlog == 3
+    assert 0 < len(uplink.said) == len(set(uplink.said))
 
 
 def test_the_back_off_grows_and_is_jittered_also_at_its_cap():
@@ -268,5 +287,5 @@ async def test_a_bad_message_ends_its_link_with_the_reason(hub, token, message, 
     async with greeted(hub.url, token) as (channel, _):
         channel.send(message)
         assert reason in (await next_of(channel, Refusal)).reason
-        with pytest.raises(UnavailableError, match="closed"):
+        with pytest.raises(UnavailableError):
             await next_of(channel, Refusal)

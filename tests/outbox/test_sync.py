@@ -1,14 +1,17 @@
 """Every record reaches the hub once and in order, whatever happens on the way."""
 
 import asyncio
+import random
 import shutil
+from pathlib import Path
+from typing import get_args
 
 import msgspec
 import pytest
 from sqlalchemy import delete, select, update
 
-from shiftbell.records import Notice, Piece, pack
-from shiftbell.wire.session import MAX_CHUNK_BYTES, Marks, Receipt
+from shiftbell.records import Notice, Outcome, Piece, pack
+from shiftbell.wire.session import LATEST_TIME, MAX_CHUNK_BYTES, Marks, Receipt
 from shiftbell_agent import batches
 from shiftbell_agent.store import SMALLEST_MAX_DISK, StoreView, outbox
 from shiftbell_hub import history as hub_history
@@ -16,6 +19,7 @@ from shiftbell_hub.agents import agent_named
 from shiftbell_hub.ingest import Ingest
 from shiftbell_hub.tables import history
 from shiftbell_hub.tables.agents import agents
+from tests.support.clock import START
 from tests.support.outboxes import chunk, fill, flushed, linked, noise, opened, record
 from tests.support.waiting import eventually
 
@@ -141,6 +145,50 @@ async def test_a_bad_item_is_set_aside_and_reported_and_the_rest_flow(hub, token
     assert len(await stored.events("set it aside")) == 6
     assert await stored.events("when decompressed")
     assert sum("set it aside" in line for line in uplink.said) == 6
+
+
+async def test_no_record_that_passes_the_checks_can_block_the_outbox(hub, token, store, stored):
+    source = random.Random(1)
+    longest = "".join(chr(source.randrange(0x20000, 0x2A000)) for _ in range(512))
+    times = [0, START, LATEST_TIME]
+    extremes = {
+        "schedule": ["", "plant/check", longest],
+        "version": ["", longest],
+        "outcome": get_args(Outcome.__value__),
+        "message": ["", "\0"],
+        "ended_at": times,
+        "scheduled_at": [None, *times],
+        "started_at": [None, *times],
+        "last_tick": [None, *times],
+        "exit_code": [None, -(2**31), 2**31 - 1],
+        "attempts": [-1, 0, 2**31 - 1],
+        "ticks": [0, 1, 2**48],
+        "lines": [0, 2**48],
+    }
+    for n in range(300):
+        store.add(record(n, **{name: source.choice(values) for name, values in extremes.items()}))
+    store.add(Notice("clock", LATEST_TIME, "\0"))
+    store.add(msgspec.structs.replace(chunk(0), run_id=longest, schedule=longest, first_line=2**48))
+    await fill(store, [300])
+    async with linked(store, hub.url, token) as uplink:
+        await until_equal(stored.lines, ["line of run 0"])
+        await flushed(uplink)
+    assert (await stored.runs())[-1] == 300
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    "harm", [Path.unlink, lambda path: path.write_bytes(b"")], ids=["deleted", "emptied"]
+)
+async def test_an_agent_whose_key_file_is_lost_stays_itself_and_sends_nothing_twice(
+    hub, token, tmp_path, stored, harm
+):
+    for n in range(2):
+        async with opened(tmp_path / "agent") as store, linked(store, hub.url, token) as uplink:
+            await fill(store, [n])
+            await flushed(uplink)
+        harm(store.folder / "identity.key")
+    assert await stored.runs() == [0, 1]
 
 
 async def restore(hub, marks, last_seq):

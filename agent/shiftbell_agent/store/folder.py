@@ -42,11 +42,12 @@ def holder_of(folder: Path) -> int | None:
         return None
 
 
-def agent_key(folder: Path) -> bytes:
-    """The secret behind the agent's identity. It is apart from the database, to outlive damage."""
+def agent_key(folder: Path, copy: bytes | None) -> bytes:
+    """The secret behind the agent's identity. The database has a copy, so that either may be lost:
+    under a new identity, the agent would send its whole history again."""
     path = folder / "identity.key"
-    if not path.exists():
-        write_private(path, os.urandom(KEY_BYTES))
+    if not path.exists() or path.stat().st_size != KEY_BYTES:
+        write_private(path, copy or os.urandom(KEY_BYTES))
     return path.read_bytes()
 
 

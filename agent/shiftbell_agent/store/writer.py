@@ -2,8 +2,8 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Concatenate, Self, cast
@@ -38,7 +38,20 @@ class Database(aiosqlite.Connection):
         return cast(T, await self._execute(work, self._conn, *args, **named))  # type: ignore[no-untyped-call]
 
 
+@contextmanager
+def _in_state_folder(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(
+            f"Cannot use {folder} as the state folder: {error.strerror}. "
+            "Choose another with --state-dir."
+        ) from None
+
+
 class Store:
+    key: bytes
+
     def __init__(self, folder: Path, max_disk: int, clock: Clock) -> None:
         self.folder = folder
         self.max_disk = max_disk
@@ -56,14 +69,8 @@ class Store:
         self._on_change: list[Callable[[], object]] = []
         self._on_notice: list[Callable[[Notice], object]] = []
         self._early_notices: list[Notice] = []
-        try:
+        with _in_state_folder(folder):
             self._lock = FolderLock(folder)
-            self.key = agent_key(folder)
-        except OSError as error:
-            raise StoreError(
-                f"Cannot use {folder} as the state folder: {error.strerror}. "
-                "Choose another with --state-dir."
-            ) from None
 
     @classmethod
     async def open(cls, state_dir: Path, max_disk: int, clock: Clock) -> Self:
@@ -72,6 +79,11 @@ class Store:
         store = cls(state_dir, max_disk, clock)
         try:
             await store.run(store._committer.prepare)
+            copy = (await store.load("outbox")).get("key")
+            with _in_state_folder(state_dir):
+                store.key = agent_key(state_dir, copy)
+            if store.key != copy:
+                store.put("outbox", "key", store.key)
         except BaseException:
             await store.close()
             raise
