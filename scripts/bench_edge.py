@@ -3,7 +3,8 @@
 
 Disk writes are the kernel's count for the process. Traffic is the kernel's count for its socket,
 plus 52 bytes of TCP and IP for each packet and 22 of TLS for each that has data. It needs Linux,
-`ss`, and `cc` to slow syncs down.
+`ss`, and `cc` to slow syncs down. Each scene has a hub of its own. Those that mostly wait run
+beside the others, which take turns.
 """
 
 import argparse
@@ -12,9 +13,11 @@ import json
 import random
 import re
 import subprocess
+import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime
-from itertools import chain
+from itertools import chain, repeat
 from operator import not_
 
 from benching import (
@@ -79,7 +82,7 @@ async def costs_over(agent, seconds):
 async def idle(site, options):
     agent = await agent_running(site, "true", cron="0 0 0 1 1 ? 2099")
     await asyncio.sleep(10)
-    seconds = 60 if options.quick else 600
+    seconds = 60 if options.quick else 240
     written, sent, received = await costs_over(agent, seconds)
     print(
         f"Idle for {seconds} s: {written} bytes written (goal: 0); "
@@ -90,7 +93,7 @@ async def idle(site, options):
 
 async def run(site, options):
     # Far enough apart that no two runs share a commit.
-    period, count = 4, 5 if options.quick else 75
+    period, count = 4, 5 if options.quick else 60
     agent = await agent_running(site, "echo Line 3 is at 71.25 degrees.", every=f"{period}s")
     await eventually(lambda: runs_on_hub(site))
     await asyncio.sleep(period - time.time() % period + 3)
@@ -105,26 +108,28 @@ async def run(site, options):
 
 
 async def month(site, options):
-    days, between_drops = (1, 5) if options.quick else (31, 60)
+    # Twice the speed and twice the drops: as many bytes cross between two, in half the time.
+    days, haste = (1, 12) if options.quick else (31, 2)
     count = days * 1440
     await fill_outbox(site.folder / "edge", chain.from_iterable(past_runs(count, options.seed)))
     size = sum(path.stat().st_size for path in (site.folder / "edge").iterdir())
     *_, (last, _) = past_runs(count, options.seed)
     async with Proxy(site.port) as proxy:
-        proxy.bytes_a_second = 8000
+        proxy.bytes_a_second = 8000 * haste
         await site.start_agent("edge", url=proxy.url)
         began, drops = time.monotonic(), 0
         while not await last_line_arrived(site, last.run_id):
             await asyncio.sleep(1)
-            if time.monotonic() - began > (drops + 1) * between_drops:
+            if time.monotonic() - began > (drops + 1) * 60 / haste:
                 proxy.drop()
                 drops += 1
+        took = time.monotonic() - began
     lines = sum([1 async for _ in site.client.logs("plant/check")])
     assert (await runs_on_hub(site), lines) == (count, 2 * count)
     print(
         f"{days} days offline at a run a minute: {size / 2**20:.1f} MiB, "
-        f"{size / DEFAULT_MAX_DISK:.1%} of the default budget; drained at 64 kbit/s through "
-        f"{drops} drops in {time.monotonic() - began:.0f} s, "
+        f"{size / DEFAULT_MAX_DISK:.1%} of the default budget; drained at {64 * haste} kbit/s "
+        f"through {drops} drops in {took:.0f} s, so {took * haste:.0f} s at 64 kbit/s; "
         f"{proxy.carried['up'] / count:.0f} bytes a run"
     )
 
@@ -148,7 +153,7 @@ async def sync(site, options):
         agent.env["LD_PRELOAD"] = preload
         agent.start()
         await asyncio.sleep(4)
-        late = await lateness(site, asyncio.sleep(8 if options.quick else 100))
+        late = await lateness(site, asyncio.sleep(8 if options.quick else 30))
         print(f"With syncs {label}: {late}")
 
 
@@ -182,8 +187,8 @@ async def lateness(site, meanwhile):
 
 
 async def memory(site, options):
-    total = 4000 if options.quick else 100_000
-    agent = await agent_running(site, "echo done", count=400, every="1s")
+    total = 10_000 if options.quick else 100_000
+    agent = await agent_running(site, "echo done", count=1000, every="1s")
     samples = []
     for tenth in range(1, 11):
         while await runs_on_hub(site) < total * tenth // 10:
@@ -192,20 +197,32 @@ async def memory(site, options):
     print(f"Memory at each tenth of {total:,} runs, MiB: {' '.join(samples)}")
 
 
-SCENES = {scene.__name__: scene for scene in (idle, run, month, sync, backlog, memory)}
+SCENES = {scene.__name__: scene for scene in (idle, run, month, memory, sync, backlog)}
+BUSY = {"memory", "sync", "backlog"}  # they need the CPU, or time what others would disturb
 
 
-async def main():
+def play(names, options):
+    async def in_turn():
+        for name in names:
+            async with site_with_hub() as site:
+                await SCENES[name](site, options)
+            sys.stdout.flush()
+
+    asyncio.run(in_turn())
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="minutes, in place of half an hour")
+    parser.add_argument("--quick", action="store_true", help="one minute, in place of five")
     parser.add_argument("--scenes", nargs="+", choices=SCENES, default=list(SCENES))
     parser.add_argument("--seed", type=int, default=random.randrange(2**32))
     options = parser.parse_args()
-    print(f"Seed {options.seed}")
-    for name in options.scenes:
-        async with site_with_hub() as site:
-            await SCENES[name](site, options)
+    print(f"Seed {options.seed}", flush=True)
+    lanes = [[name] for name in options.scenes if name not in BUSY]
+    lanes.append([name for name in options.scenes if name in BUSY])
+    with ProcessPoolExecutor(len(lanes)) as pool:
+        list(pool.map(play, lanes, repeat(options)))
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    main()

@@ -1,167 +1,224 @@
 #!/usr/bin/env python3
-"""One real hub with thousands of agents: steady state, a restart, and a site that comes back.
+"""One real hub with thousands of agents in pairs, each leading a schedule that runs once a minute.
 
-The agents are the real link and protocol, all in this process, with an outbox in memory. Each has
-one schedule of its own that runs every minute, so no leaders are involved.
+The scenes: joining, the steady state with its pages, a hub that is killed and restarted, a tenth
+of the agents coming back with a day's backlog each, and a twentieth of the leaders dying at once.
+No scene waits for ever: one that runs out of time says how far it got.
 """
 
 import argparse
 import asyncio
+import gc
 import random
 import resource
+import statistics
 import time
+from collections import Counter
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
 
-import msgspec
+import aiohttp
 import uvloop
 
-from benching import (
-    cpu_seconds,
-    eventually,
-    memory_mib,
-    past_runs,
-    runs_on_hub,
-    site_with_hub,
-    spread,
-)
-from shiftbell.clock import Clock
+from benching import cpu_seconds, memory_mib, past_runs, site_with_hub, spread
+from light_agents import Agent, Fleet
 from shiftbell.schedule import Schedule
-from shiftbell.version import VERSION
-from shiftbell.wire import session
-from shiftbell.wire.assignments import Held
-from shiftbell.wire.codec import pack_items
-from shiftbell.wire.features import FEATURES
-from shiftbell_agent.link import Link
-from shiftbell_hubclient.dialer import Dialer
+from shiftbell_hub import pages_at as at
+from tests.support.postgres import new_database, postgres_server
 
-CLOCK = Clock()
-PERIOD = 60
+ENV = "devtest"
+RUNS_A_DAY = 1440
+STEADY_SECONDS, BACKLOG_SECONDS, PATIENCE = 15, 25, 60
+PAGE_LOADS = 7
 
 
-class Agent:
-    def __init__(self, number, url, token, source):
-        self.name, self.source, self.key = f"line-{number}", source, source.randbytes(32)
-        self.schedule = Schedule(name=f"plant/job-{number % 50}", every=60_000, command="true")
-        self.outbox, self.confirmed, self.made_at, self.waits = [], 0, {}, []
-        self.marks, self.sending = session.Marks(), False
-        self.link = Link(Dialer(url, token), self.hello, CLOCK, lambda *_: None)
-        self.link.on_connect(self.on_connect)
-        self.link.on(session.Receipt, lambda receipt: self.go_on_from(receipt.marks))
-
-    def hello(self):
-        health = session.Health(CLOCK.now(), len(self.outbox))
-        return session.Hello(1, 1, self.key, "1", self.name, VERSION, {}, tuple(FEATURES), health)
-
-    def on_connect(self):
-        holding = session.Holding(None, self.schedule)
-        self.link.send(session.Holdings(True, {self.schedule.name: holding}))
-        self.link.send(Held({}))
-        self.go_on_from(self.link.marks)
-
-    def add(self, count):
-        runs = past_runs(count, self.source.random(), [self.schedule.name])
-        self.outbox += [tuple(map(msgspec.msgpack.encode, run)) for run in runs]
-
-    def go_on_from(self, marks):
-        del self.outbox[: marks.records.seq - self.confirmed]
-        self.marks, self.confirmed, self.sending = marks, marks.records.seq, False
-        for seq in [seq for seq in self.made_at if seq <= self.confirmed]:
-            self.waits.append((time.monotonic() - self.made_at.pop(seq)) * 1000)
-        self.send()
-
-    def send(self):
-        if self.outbox and self.link.connected and not self.sending:
-            runs, self.sending = self.outbox[: session.MAX_BATCH_CHUNKS], True
-            mark = session.Mark(self.confirmed + len(runs))
-            records, logs = (pack_items(list(items)) for items in zip(*runs, strict=True))
-            through, backlog = session.Marks(mark, mark), len(self.outbox) - len(runs)
-            self.link.send(session.Batch(self.marks, through, records, logs, backlog))
-
-    async def fire(self):
-        await asyncio.sleep(self.source.uniform(0, PERIOD))
-        while True:
-            self.add(1)
-            self.made_at[self.confirmed + len(self.outbox)] = time.monotonic()
-            self.send()
-            await asyncio.sleep(PERIOD)
+def say(text, began=time.monotonic()):  # noqa: B008 - the script's start
+    print(f"[{time.monotonic() - began:3.0f} s] {text}", flush=True)
 
 
-async def seconds_until(condition):
+async def until_all(items, test, patience=PATIENCE):
+    """Says how many passed, and when."""
     began = time.monotonic()
-    await eventually(condition, patience=900)
-    return time.monotonic() - began
+    while (passed := sum(map(test, items))) < len(items) and time.monotonic() < began + patience:
+        await asyncio.sleep(0.25)
+    return f"{passed:,} of {len(items):,} after {time.monotonic() - began:.1f} s"
 
 
-def waits_of(agents):
-    waits = [wait for agent in agents for wait in agent.waits]
+def is_connected(agent):
+    return agent.link.connected
+
+
+def has_standbys(agent):
+    seats = agent.member.seats
+    return bool(seats) and all(seat.term.standby and seat.address for seat in seats.values())
+
+
+def take_waits(agents):
+    waits = [wait for agent in agents for wait in agent.store.waits]
     for agent in agents:
-        agent.waits.clear()
-    return spread(waits) if waits else "none was made"
+        agent.store.waits.clear()
+    return f"{len(waits):,} live runs were stored in {spread(waits)}"
 
 
-async def measure(site, options):
-    source = random.Random(options.seed)
-    token = (await site.client.create_token("agent", "devtest")).token
-    agents = [Agent(n, site.url, token, source) for n in range(options.agents)]
-    returning, live = agents[: len(agents) // 10], agents[len(agents) // 10 :]
-    links = {agent: asyncio.create_task(agent.link.run()) for agent in agents}
+class Scenes:
+    def __init__(self, site, source, size):
+        self.site, self.source, self.size = site, source, size
 
-    def all_connected():
-        return all(agent.link.connected for agent in agents)
+    async def join(self):
+        schedules = [
+            Schedule(
+                name=f"plant/job-{n}",
+                cron=f"{self.source.randrange(60)} * * * * ?",
+                command="true",
+                requirements={"cell": str(n // 2)},
+            )
+            for n in range(self.size)
+        ]
+        token = (await self.site.client.create_token("agent", ENV)).token
+        self.fleet = Fleet(self.site.url, token, self.source)
+        self.agents = [Agent(self.fleet, n, {"cell": str(n // 2)}) for n in range(self.size)]
+        away = self.size // 20 * 2  # whole pairs
+        self.returning, self.live = self.agents[:away], self.agents[away:]
+        gc.freeze()  # or this process would pause to look through its agents, and blame the hub
+        for agent in self.agents:
+            agent.start()
+        say(f"Joined: {await until_all(self.agents, is_connected)}")
+        await self.site.client.apply(schedules, deploy_to=ENV)
+        say(f"Deployed, then paired: {await until_all(self.agents, has_standbys)}")
+        gc.freeze()
 
-    print(f"{len(agents):,} agents joined in {await seconds_until(all_connected):.1f} s")
-    await site.client.create_token("viewer")  # a write, so it waits for theirs
-    firing = [asyncio.create_task(agent.fire()) for agent in agents]
-    cpu, seconds = cpu_seconds(site.hub), 10 if options.quick else PERIOD
-    await asyncio.sleep(seconds)
-    print(
-        f"Steady: {(cpu_seconds(site.hub) - cpu) / seconds:.0%} of a core and "
-        f"{memory_mib(site.hub):.0f} MiB; a record is confirmed in {waits_of(agents)}"
-    )
+    async def leaders(self):
+        placements = await self.site.client.placements(ENV)
+        armed = sum(placement.failover_armed for placement in placements)
+        leaders = {placement.schedule: placement.leader for placement in placements}
+        say(f"{len(set(leaders.values())):,} agents lead; failover is armed for {armed:,}")
+        return leaders
 
-    site.hub.kill()
-    await eventually(lambda: not any(agent.link.connected for agent in agents))
-    await site.restart_hub()
-    print(
-        f"After a kill and a restart, all were back in {await seconds_until(all_connected):.1f} s"
-    )
+    async def steady(self):
+        take_waits(self.agents)
+        hub, own = cpu_seconds(self.site.hub), time.process_time()
+        await asyncio.sleep(STEADY_SECONDS)
+        hub, own = cpu_seconds(self.site.hub) - hub, time.process_time() - own
+        say(
+            f"Steady: the hub takes {hub / STEADY_SECONDS:.0%} of a core and "
+            f"{memory_mib(self.site.hub):.0f} MiB, and this script {own / STEADY_SECONDS:.0%}; "
+            f"{take_waits(self.agents)}"
+        )
 
-    for agent in returning:
-        links[agent].cancel()
-    for agent in returning:
-        agent.add(1440)
-        await asyncio.sleep(0)
-    await asyncio.sleep(5)
-    waits_of(live)
-    links |= {agent: asyncio.create_task(agent.link.run()) for agent in returning}
-    took = await seconds_until(lambda: all(len(agent.outbox) <= 1 for agent in returning))
-    print(
-        f"{len(returning)} came back with a day's records and lines each, stored in {took:.1f} s "
-        f"with a peak of {memory_mib(site.hub, 'VmHWM'):.0f} MiB; meanwhile a live record is "
-        f"confirmed in {waits_of(live)}"
-    )
+    async def pages(self):
+        (schedule, _), *_ = self.fleet.runs
+        addresses = {
+            "overview": at.overview_page(ENV),
+            "schedule": at.schedule_page(ENV, schedule),
+            "timeline": at.timeline_page(ENV),
+            "fleet": at.fleet_page(ENV),
+            "events": at.events_page(ENV),
+        }
+        url, jar = self.site.url, aiohttp.CookieJar(unsafe=True)  # the host is an IP address
+        async with aiohttp.ClientSession(url, cookie_jar=jar, raise_for_status=True) as browser:
+            await browser.post("/login", data={"token": self.site.token}, headers={"Origin": url})
+            for name, address in addresses.items():
+                times, cpu = [], cpu_seconds(self.site.hub)
+                for _ in range(PAGE_LOADS):
+                    began = time.monotonic()
+                    async with browser.get(address, allow_redirects=False) as response:
+                        assert response.status == 200
+                        await response.read()
+                    times.append((time.monotonic() - began) * 1000)
+                cpu = (cpu_seconds(self.site.hub) - cpu) * 1000 / PAGE_LOADS
+                say(
+                    f"Page {name}: median {statistics.median(times):.0f} ms (goal: 100), "
+                    f"worst {max(times):.0f}; {cpu:.0f} ms of the hub's CPU"
+                )
 
-    for task in firing:
-        task.cancel()
-    await eventually(lambda: not any(agent.outbox for agent in agents))
-    stored = await runs_on_hub(site)
-    assert stored == sum(agent.confirmed for agent in agents), stored
+    async def restart(self):
+        before = await self.leaders()
+        self.site.hub.kill()
+        await self.site.restart_hub()
+        say(f"Back after a kill and a restart: {await until_all(self.agents, is_connected)}")
+        await asyncio.sleep(10)  # longer than the silence that costs a leader its place
+        after = await self.leaders()
+        say(f"Leaders changed: {sum(before[name] != after[name] for name in before)} (goal: 0)")
+
+    async def backlogs(self):
+        day = list(past_runs(RUNS_A_DAY + 10, self.source.random()))[:RUNS_A_DAY]
+        for agent in self.returning:
+            agent.stop()
+        for agent in self.returning:
+            await asyncio.sleep(0)
+            agent.remember(day)
+        take_waits(self.live)
+        stored, began, cpu = -self._stored(), time.monotonic(), cpu_seconds(self.site.hub)
+        for agent in self.returning:
+            agent.start()
+        drained = await until_all(self.returning, lambda a: a.is_flushed, BACKLOG_SECONDS)
+        stored, cpu = stored + self._stored(), cpu_seconds(self.site.hub) - cpu
+        rate, waiting = stored / (time.monotonic() - began), len(self.returning) * RUNS_A_DAY
+        say(
+            f"Backlogs of a day drained: {drained}, {rate:,.0f} records and chunks a second, "
+            f"so {2 * waiting / rate:.0f} s for all {waiting:,} runs; "
+            f"{cpu:.1f} s of the hub's CPU and {memory_mib(self.site.hub, 'VmHWM'):.0f} MiB at most"
+        )
+        say(f"Meanwhile {take_waits(self.live)}")
+        for agent in self.returning:
+            agent.stop()
+
+    def _stored(self):
+        return sum(sum(agent.store.confirmed.values()) for agent in self.returning)
+
+    async def deaths(self):
+        cells = zip(self.live[::2], self.live[1::2], strict=True)
+        pairs = self.source.sample([pair for pair in cells if pair[0].leads], self.size // 20)
+        for leader, _ in pairs:
+            leader.stop()
+        self.live = [agent for agent in self.live if agent.member.me in self.fleet.up]
+        heirs = [standby for _, standby in pairs]
+        led = await until_all(heirs, lambda heir: heir.leads == heir.schedules.keys())
+        say(f"Leaders died at once, and their standbys led: {led}")
+
+    async def audit(self):
+        self.fleet.firing = False
+        await until_all(self.live, lambda agent: agent.is_flushed)
+        metrics = await self.site.client.metrics(since=datetime.now(UTC) - timedelta(hours=1))
+        stored = {each.schedule: each.runs for each in metrics}
+        made = Counter(schedule for schedule, _ in self.fleet.runs.elements())
+        names = {name for agent in self.live for name in agent.schedules}
+        wrong = [name for name in names if stored.get(name, 0) != made[name]]
+        twice = sum(count > 1 for count in self.fleet.runs.values())
+        say(
+            f"Of {made.total():,} runs, {twice} ran a tick twice; "
+            f"the hub miscounts {len(wrong)} of {len(names):,} schedules"
+        )
+        assert not twice
+        assert not wrong
+        self.fleet.firing = True
 
 
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a tenth of the agents")
-    parser.add_argument("--agents", type=int, default=5000)
-    parser.add_argument("--database", help="an empty PostgreSQL database for the hub")
+    parser.add_argument("--agents", type=int, default=5000, help="an even number, 100 or more")
+    parser.add_argument("--quick", action="store_const", dest="agents", const=200)
+    parser.add_argument("--postgres", action="store_true", help="start PostgreSQL, and use it")
     parser.add_argument("--seed", type=int, default=random.randrange(2**32))
     options = parser.parse_args()
-    options.agents //= 10 if options.quick else 1
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    print(f"Seed {options.seed}")
-    async with site_with_hub(
-        *(["--database", options.database] if options.database else [])
-    ) as site:
-        await measure(site, options)
+    kind = "PostgreSQL" if options.postgres else "SQLite"
+    say(f"Seed {options.seed}: {options.agents:,} agents and as many schedules, on {kind}")
+    with ExitStack() as stack:
+        database = []
+        if options.postgres:
+            server = stack.enter_context(postgres_server(durable=True))
+            database = ["--database", await new_database(server)]
+        async with site_with_hub(*database) as site:
+            scenes = Scenes(site, random.Random(options.seed), options.agents)
+            await scenes.join()
+            await scenes.steady()
+            await scenes.pages()
+            await scenes.restart()
+            await scenes.backlogs()
+            await scenes.audit()
+            await scenes.deaths()
 
 
 if __name__ == "__main__":

@@ -34,27 +34,29 @@ async def site_with_hub(*options):
             yield site
 
 
+def one_run(schedule, tick, source):
+    """The record and the output of a run that printed one line."""
+    run_id = str(uuid.UUID(int=tick << 80 | source.getrandbits(80)))
+    began, ended = tick + source.randrange(1, 5), tick + source.randrange(5, 900)
+    code = 3 if source.random() < 0.02 else 0
+    message = f"The command exited with {code}."
+    outcome = "failed" if code else "succeeded"
+    pieces = [
+        Piece(ended, "stdout", b"Line 3 is at %.2f degrees.\n" % source.uniform(20, 90)),
+        Piece(ended, "system", f"{message}\n".encode()),
+    ]
+    return (
+        Record(run_id, schedule, "0.1.0", "cron", outcome, message, ended, tick, began, code, 1),
+        Chunk(run_id, schedule, ended, ended, 0, 2, pack(pieces)),
+    )
+
+
 def past_runs(count, seed, schedules=("plant/check",)):
-    """The record and the output of runs that printed one line, each schedule's a minute apart."""
+    """Runs up to now, each schedule's a minute apart."""
     source = random.Random(seed)
     start = (Clock().now() // MINUTE - count // len(schedules)) * MINUTE
     for n in range(count):
-        tick, schedule = start + n // len(schedules) * MINUTE, schedules[n % len(schedules)]
-        run_id = str(uuid.UUID(int=tick << 80 | source.getrandbits(80)))
-        began, ended = tick + source.randrange(1, 5), tick + source.randrange(5, 900)
-        code = 3 if source.random() < 0.02 else 0
-        message = f"The command exited with {code}."
-        outcome = "failed" if code else "succeeded"
-        pieces = [
-            Piece(ended, "stdout", b"Line 3 is at %.2f degrees.\n" % source.uniform(20, 90)),
-            Piece(ended, "system", f"{message}\n".encode()),
-        ]
-        yield (
-            Record(
-                run_id, schedule, "0.1.0", "cron", outcome, message, ended, tick, began, code, 1
-            ),
-            Chunk(run_id, schedule, ended, ended, 0, 2, pack(pieces)),
-        )
+        yield one_run(schedules[n % len(schedules)], start + n // len(schedules) * MINUTE, source)
 
 
 async def fill_outbox(folder, items):
@@ -85,6 +87,7 @@ def cpu_seconds(service):
 
 
 def spread(milliseconds):
-    ordered = sorted(milliseconds)
+    if not (ordered := sorted(milliseconds)):
+        return "no samples"
     worst = ordered[min(len(ordered) * 99 // 100, len(ordered) - 1)]
     return f"median {statistics.median(ordered):.1f} ms, 99th percentile {worst:.1f} ms"
