@@ -8,6 +8,10 @@ from shiftbell.wire.assignments import Assignment
 from shiftbell.wording import listed
 
 
+def has_ticks(schedule: Schedule) -> bool:
+    return schedule.cron is not None or schedule.every is not None
+
+
 def is_queued(schedule: Schedule) -> bool:
     """The hub makes its runs, from ticks or from another schedule's records."""
     return schedule.dispatch == "queue" or schedule.after is not None
@@ -15,8 +19,7 @@ def is_queued(schedule: Schedule) -> bool:
 
 def needs_term(schedule: Schedule) -> bool:
     """Agents fire it themselves, and only one of them may."""
-    has_ticks = schedule.cron is not None or schedule.every is not None
-    return schedule.singleton and has_ticks and not is_queued(schedule)
+    return schedule.singleton and has_ticks(schedule) and not is_queued(schedule)
 
 
 def names_in_trigger(schedule: Schedule) -> list[str]:

@@ -16,7 +16,15 @@ from shiftbell.observing.words import some, when
 from shiftbell.schedule import Schedule
 from shiftbell.times import Millis
 from shiftbell.wire.assignments import Assignment
-from shiftbell_hub import deployments, queue_ticks, reactions, variables, versions, work
+from shiftbell_hub import (
+    deployments,
+    queue_books,
+    queue_ticks,
+    reactions,
+    variables,
+    versions,
+    work,
+)
 from shiftbell_hub.agents import agents_in, holdings_in
 from shiftbell_hub.deployments import Action, Deployment, Stored
 from shiftbell_hub.history import add_event
@@ -106,8 +114,11 @@ class Editor:
         reactions.refuse_cycles(
             names, lambda name: found.schedule if (found := self.deployed.get(name)) else None
         )
+        in_queue = queue_books.in_env(self._tx, self._env)
         for name in names:
-            self._follow_in_queue(self._before.get(name), self.deployed.get(name))
+            old, new = self._before.get(name), self.deployed.get(name)
+            if name in in_queue or _concerns_queue(old) or _concerns_queue(new):
+                self._follow_in_queue(old, new)
         self._store(names)
         self._tx.notify(f"deployments:{self._env}")
 
@@ -220,8 +231,6 @@ class Editor:
         tx.upsert(tables.revisions, {"env": env, "stamp": uuid.uuid4().hex})
 
     def _follow_in_queue(self, old: Deployment | None, new: Deployment | None) -> None:
-        if not any(d and (is_queued(d.schedule) or d.assignment.handed) for d in (old, new)):
-            return
         handed = queue_ticks.follow_change(self._tx, old, new)
         reactions.follow_change(self._tx, old, new)
         if old and not (new and is_queued(new.schedule)):
@@ -229,6 +238,10 @@ class Editor:
         if new:
             stored = replace(new.stored, assignment=replace(new.assignment, handed=handed))
             self.deployed[new.name] = Deployment(self._env, stored, new.stamp)
+
+
+def _concerns_queue(deployment: Deployment | None) -> bool:
+    return bool(deployment and (is_queued(deployment.schedule) or deployment.assignment.handed))
 
 
 def _paused(deployment: Deployment, until: Millis | None) -> Stored:

@@ -1,19 +1,23 @@
-"""The hub's ledger of each queued schedule, and the agents that must give up theirs first."""
+"""The hub's ledger of each queued schedule, and the agents that must give up theirs first.
+
+A ledger outlives an undeploy, so that whatever is deployed next can go on from it.
+"""
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, bindparam, delete, func, select
 
-from shiftbell.dispatching import is_queued
+from shiftbell.dispatching import has_ticks, is_queued
 from shiftbell.handover import LONGEST_LAG, merged
 from shiftbell.ledger import Ledger
+from shiftbell.schedule import Schedule
 from shiftbell.times import Millis
 from shiftbell.wire.assignments import Relinquished
 from shiftbell.wire.session import LATEST_TIME
 from shiftbell_hub import versions
 from shiftbell_hub.agents import agents_in, holdings_in
-from shiftbell_hub.deployments import Deployment
+from shiftbell_hub.deployments import Deployment, changes
 from shiftbell_hub.matching import matches
 from shiftbell_hub.records import of_schedule
 from shiftbell_hub.tables.history import records
@@ -55,10 +59,10 @@ def remove(tx: Tx, env: str, name: str) -> None:
 
 
 def first_book(tx: Tx, old: Deployment | None, new: Deployment, *, same_ticks: bool) -> Book:
-    if not (awaited := _may_fire(tx, old, new)):
-        return Book(Ledger(tx.now))
+    left = load(tx, new.env, new.name) or Book(Ledger(0))
+    awaited = left.awaited | _may_fire(tx, new)
     cursor = tx.now
-    if old and same_ticks:
+    if awaited and old and same_ticks:
         # An agent that lags stops short of now, and would leave those ticks with no record.
         last = select(func.max(records.c.through)).where(
             of_schedule(new.env, new.name),
@@ -67,7 +71,7 @@ def first_book(tx: Tx, old: Deployment | None, new: Deployment, *, same_ticks: b
         )
         earliest = tx.now - old.schedule.jitter - LONGEST_LAG
         cursor = max(earliest, old.deployed_at, tx.scalar(last) or 0)
-    return Book(Ledger(cursor), tx.now, awaited)
+    return Book(merged(left.ledger, Ledger(cursor)), tx.now if awaited else None, awaited)
 
 
 def recalls(tx: Tx, env: str) -> dict[str, dict[str, Millis]]:
@@ -96,7 +100,7 @@ def awaited_names(tx: Tx, env: str, book: Book | None) -> list[str]:
     return [agent.name for agent in agents_in(tx, env) if agent.identity in book.awaited]
 
 
-def _may_fire(tx: Tx, old: Deployment | None, new: Deployment) -> frozenset[str]:
+def _may_fire(tx: Tx, new: Deployment) -> frozenset[str]:
     """An agent may have been sent the old version, and lost its link before it could say so."""
     held = [h for h in holdings_in(tx, new.env, new.name) if h.version and not h.own]
     firing = {
@@ -105,9 +109,26 @@ def _may_fire(tx: Tx, old: Deployment | None, new: Deployment) -> frozenset[str]
         if (schedule := versions.find(tx, new.name, version)) and not is_queued(schedule)
     }
     found = {holding.identity for holding in held if holding.version in firing}
-    if old and (old.schedule.cron or old.schedule.every) and not is_queued(old.schedule):
-        found |= {a.identity for a in agents_in(tx, new.env) if matches(old.schedule, a)}
+    last, ended_at = _last_with_ticks(tx, new)
+    if last and not is_queued(last):
+        found |= {
+            agent.identity
+            for agent in agents_in(tx, new.env)
+            # One that left long after the end had stopped, or it would be among the holders.
+            if matches(last, agent)
+            and (agent.connected or agent.last_contact <= ended_at + LONGEST_LAG)
+        }
     return frozenset(found)
+
+
+def _last_with_ticks(tx: Tx, new: Deployment) -> tuple[Schedule | None, Millis]:
+    """What had ticks under this name before, and until when. It may have been undeployed."""
+    ended_at = tx.now
+    for change in changes(tx, new.env, new.name):
+        if change.deployment and has_ticks(change.deployment.schedule):
+            return change.deployment.schedule, ended_at
+        ended_at = change.time
+    return None, ended_at
 
 
 def _plausible(ledger: Ledger, now: Millis) -> Ledger:

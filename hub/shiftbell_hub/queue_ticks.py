@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from shiftbell.dispatching import is_queued, names_in_trigger
+from shiftbell.dispatching import has_ticks, is_queued, names_in_trigger
 from shiftbell.ledger import (
     CLAIM_AHEAD,
     ON_TIME,
@@ -33,8 +33,7 @@ _FORGOTTEN = "An agent that may have run this was forgotten before it reported."
 
 
 def has_queued_ticks(deployment: Deployment) -> bool:
-    schedule = deployment.schedule
-    return schedule.dispatch == "queue" and (schedule.cron, schedule.every) != (None, None)
+    return deployment.schedule.dispatch == "queue" and has_ticks(deployment.schedule)
 
 
 class Ticker:
@@ -227,7 +226,14 @@ def follow_change(tx: Tx, old: Deployment | None, new: Deployment | None) -> Led
             book = replace(book, ledger=_from(book.ledger, tx.now))
         queue_books.store(tx, new.env, new.name, book)
         return None
-    if not (old and new) or is_queued(new.schedule):
+    if not new or is_queued(new.schedule):
+        if old and (left := book or (old.assignment.handed and Book(old.assignment.handed))):
+            queue_books.store(tx, old.env, old.name, left)
+        return None
+    if left := queue_books.load(tx, new.env, new.name):
+        queue_books.remove(tx, new.env, new.name)
+        return _from(left.ledger, tx.now)
+    if not old:
         return None
     if book and same_ticks and book.moving_since is not None:
         return book.ledger

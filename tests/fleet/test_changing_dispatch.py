@@ -4,7 +4,8 @@ import pytest
 
 from shiftbell.times import MINUTE, SECOND
 from shiftbell_hub import queue_books
-from tests.fleet.conftest import ENV, schedule
+from shiftbell_hub.agents import holdings_in
+from tests.fleet.conftest import ENV, schedule, version_on
 from tests.support.clock import START, ManualClock
 from tests.support.waiting import eventually
 
@@ -137,3 +138,49 @@ async def test_an_item_that_comes_back_after_the_change_does_not_wait_for_ever(f
     rig.proxy.heal()
     assert await fleet.outcomes(at_least=2) == ["succeeded", "skipped"]
     await fleet.queue()
+
+
+async def undeploy(fleet, rig):
+    await fleet.client.undeploy("plant/job", ENV)
+    await eventually(lambda: version_on(rig) is None)
+
+
+async def test_a_queued_tick_is_not_repeated_by_an_agent_after_an_undeploy(fleet):
+    rig = await fleet.agent(clock=ManualClock(START - 20 * SECOND))
+    await fleet.deploy(by("queue"), to=[rig])
+    await fleet.ticks()
+    await rig.advance(MINUTE)
+    await fleet.records(at_least=1)
+    await undeploy(fleet, rig)
+    await fleet.deploy(by("agent"), to=[rig])
+    await rig.advance(90 * SECOND)
+    assert await accounts(fleet, 2) == [(1, "succeeded", 1), (2, "succeeded", 1)]
+
+
+async def test_an_agents_tick_is_not_repeated_by_the_queue_after_an_undeploy(fleet):
+    async def is_reported_gone():
+        return not await fleet.hub.db.read(holdings_in, ENV)
+
+    rig = await fleet.agent(clock=ManualClock(START + 20 * SECOND))
+    await fleet.deploy(by("agent"), to=[rig])
+    await rig.advance(45 * SECOND)
+    await fleet.records(at_least=1)
+    await undeploy(fleet, rig)
+    await eventually(is_reported_gone)
+    await fleet.deploy(by("queue"), to=[rig])
+    await queue_has_taken_over(fleet)
+    await fleet.ticks()
+    await fleet.queue()
+    await fleet.ticks()
+    assert await accounts(fleet, 2) == [(1, "succeeded", 1), (2, "succeeded", 1)]
+
+
+@pytest.mark.parametrize("dispatch", ["agent", "queue"])
+async def test_no_tick_is_owed_for_the_time_that_it_was_undeployed(fleet, dispatch):
+    rig = await fleet.agent()
+    await fleet.deploy(by("queue"), to=[rig])
+    await undeploy(fleet, rig)
+    await rig.advance(2 * MINUTE + SECOND)
+    await fleet.deploy(by(dispatch), to=[rig])
+    await rig.advance(MINUTE)
+    assert await accounts(fleet, 1) == [(3, "succeeded", 1)]
