@@ -97,13 +97,16 @@ class Agent:
 
     async def _start(self) -> None:
         options = self.options
+        veto = Veto(options.allow_commands, options.allow_env, options.allow_dirs)
+        for command in veto.missing_commands():
+            self.printer.warn(f"--allow-command names {command}, but there is no such program.")
         self.scheduler = scheduler = Scheduler(
             options.name,
             self.clock,
             self.store,
             self.printer,
             slots=usable_slots(options.slots),
-            veto=Veto(options.allow_commands, options.allow_env, options.allow_dirs),
+            veto=veto,
             head_start=self._head_start,
             tasks=self._tasks,
             on_turn=self._on_turn,

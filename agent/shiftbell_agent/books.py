@@ -21,6 +21,7 @@ ENTRIES = "schedule"  # schedule name -> Entry
 PROBLEMS = "problem"  # schedule name or file -> str
 CLAIMS = "claim"  # run ID -> Claim
 ANSWERED = "answered"  # run ID that a caller chose -> Record
+EDITS = "edits"  # name of a schedule of the host's own -> see HostVersions
 HOST = "host"  # "boot" -> the kernel's boot ID, "name" and "env" -> the agent's
 
 

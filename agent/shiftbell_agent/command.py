@@ -21,12 +21,6 @@ class Account(Struct, frozen=True):
     gid: int
     groups: list[int]
 
-    def assume(self) -> None:
-        """Runs in the child, between fork and exec."""
-        os.setgroups(self.groups)
-        os.setgid(self.gid)
-        os.setuid(self.uid)
-
 
 class Command(Struct, frozen=True):
     argv: list[str]

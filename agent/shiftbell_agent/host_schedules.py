@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from shiftbell.times import SECOND
 from shiftbell.triggers import describe
+from shiftbell_agent.host_versions import HostVersions
 from shiftbell_agent.job import Job
 from shiftbell_agent.schedule_files import ScheduleFiles
 
@@ -22,6 +23,7 @@ class HostSchedules:
     def __init__(self, agent: Agent, files: ScheduleFiles | None) -> None:
         self._agent = agent
         self._files = files or ScheduleFiles(agent.options.schedules, agent.options.variables)
+        self._versions = HostVersions(agent.scheduler.books)
         self._asked = asyncio.Event()
         self._held: dict[str, Job] = {}
 
@@ -31,6 +33,7 @@ class HostSchedules:
     async def start(self) -> None:
         if not self._files.is_read:
             self._files.read()
+        await self._versions.load(self._agent.scheduler.timetable.lanes)
         self._hand_over()
 
     async def run(self) -> None:
@@ -74,7 +77,7 @@ class HostSchedules:
         return seconds, True
 
     def _hand_over(self) -> None:
-        jobs = {job.schedule.name: job for job in self._files.jobs}
+        jobs = {job.schedule.name: self._versions.numbered(job) for job in self._files.jobs}
         problems = {
             name: "`after` needs a hub. Apply and deploy this schedule there."
             for name, job in jobs.items()

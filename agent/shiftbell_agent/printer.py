@@ -22,7 +22,7 @@ STUCK_SECONDS = 1.0  # a reader that takes longer over one write stops holding c
 EXIT_SECONDS = 10.0
 
 _PRIORITIES: dict[Level, int] = {"error": 3, "warning": 4, "info": 6}
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _COST_OF_A_MESSAGE = 256  # so that a backlog of tiny lines is bounded too
 
 
@@ -161,7 +161,7 @@ class Printer:
 def _defused(text: bytes) -> bytes:
     """Escapes and invalid bytes become visible text, so a job cannot drive the terminal."""
     readable = text.decode(errors="backslashreplace")
-    return _CONTROLS.sub(lambda control: f"\\x{ord(control[0]):02x}", readable).encode()
+    return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], readable).encode()
 
 
 def encodable(text: str) -> str:

@@ -6,7 +6,6 @@ import signal
 import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 
 from shiftbell.clock import Clock
 from shiftbell.records import Stream
@@ -16,6 +15,7 @@ from shiftbell_agent.books import Ending
 from shiftbell_agent.clocks import block_until
 from shiftbell_agent.command import CannotStartError, Command
 from shiftbell_agent.diagnosis import likely_cause
+from shiftbell_agent.other_user import OtherUsersChild
 from shiftbell_agent.pipes import OutputPipe
 from shiftbell_agent.transcript import Transcript
 
@@ -103,15 +103,15 @@ class Process:
 
     async def _spawn(self, command: Command, input_file: int) -> asyncio.SubprocessTransport:
         stdout, stderr = (pipe.write_end for pipe in self._pipes)
-        if account := command.account:
-            for descriptor in stdout, stderr:
-                os.fchown(descriptor, account.uid, account.gid)  # or it cannot open /dev/stdout
-        loop = asyncio.get_running_loop()
         if self._not_before is not None:
             block_until(self._not_before)
         self.started_at = self._clock.now()
-        transport, _ = await loop.subprocess_exec(
-            partial(_Exit, self._exited),
+        protocol = _Exit(self._exited)
+        if account := command.account:
+            streams = input_file, stdout, stderr
+            return OtherUsersChild(command, account, streams, protocol.process_exited)
+        transport, _ = await asyncio.get_running_loop().subprocess_exec(
+            lambda: protocol,
             *command.argv,
             stdin=input_file,
             stdout=stdout,
@@ -119,7 +119,6 @@ class Process:
             env=command.env,
             cwd=command.cwd,
             start_new_session=True,
-            preexec_fn=account.assume if account else None,
         )
         return transport
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from shiftbell.schedule import Schedule, Task
 from shiftbell.wire.session import Holding, Holdings, RunInFlight, RunsInFlight, sendable
-from shiftbell_agent.job import Job
+from shiftbell_agent.job import Job, version_of
 from shiftbell_agent.link import Link
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class Reporter:
         if job is None:
             return Holding(problem=problem)
         is_own = self._scheduler.source_of(name) == "host"
-        return Holding(job.schedule.version, _shown(job.schedule) if is_own else None, problem)
+        return Holding(version_of(job.schedule), _shown(job.schedule) if is_own else None, problem)
 
     def _report_runs(self) -> None:
         now, running = monotonic(), self._scheduler.running

@@ -10,7 +10,7 @@ from stat import S_ISDIR
 from shiftbell.documents import Documents, Survey, files_in, files_under, load_file
 from shiftbell.errors import InvalidError
 from shiftbell.schedule import Schedule
-from shiftbell.variables import VariableError, resolve
+from shiftbell.variables import VariableError, names_in, resolve
 from shiftbell_agent.job import Job
 
 type Stamp = tuple[int, ...] | None
@@ -63,6 +63,17 @@ class ScheduleFiles:
         """Raise `InvalidError` if anything is wrong."""
         if self.problems:
             raise InvalidError("\n".join(self.problems.values()))
+
+    def unused_variables(self) -> list[str]:
+        """Those that were given and that no schedule names. A slip would go unseen by a default."""
+        unused = dict(self._variables)
+        for file in self._files.values():
+            for schedule in file.in_force.schedules if unused else ():
+                project = schedule.name.partition("/")[0]
+                for name in names_in(schedule):
+                    unused.pop(name, None)
+                    unused.pop(f"{project}/{name}", None)
+        return list(unused)
 
     def _listing(self) -> Iterable[Path]:
         files = (file for path in self._paths for file in files_under(path))

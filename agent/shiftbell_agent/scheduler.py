@@ -17,6 +17,7 @@ from shiftbell_agent.books import ENTRIES, HOST, PROBLEMS, Books, Ending, Entry
 from shiftbell_agent.command import encoded
 from shiftbell_agent.job import Job, Source
 from shiftbell_agent.lane import Excuse, Lane, entry_for
+from shiftbell_agent.masking import mask
 from shiftbell_agent.printer import Printer, encodable
 from shiftbell_agent.run import Host, Run
 from shiftbell_agent.runner import Runner
@@ -116,6 +117,11 @@ class Scheduler:
     def source_of(self, name: str) -> Source:
         return "host" if name in self._given_jobs["host"] else "hub"
 
+    def is_refused(self, job: Job) -> bool:
+        """Whether the host's veto forbids this one of `jobs`."""
+        is_own = self.source_of(job.schedule.name) == "host"
+        return not is_own and self._host.veto.refusal(job.schedule) is not None
+
     def set_jobs(
         self, source: Source, jobs: Iterable[Job], problems: Mapping[str, str] | None = None
     ) -> None:
@@ -147,12 +153,15 @@ class Scheduler:
         scheduled_at: Millis | None = None,
         stdin: bytes | None = None,
         env: dict[str, str] | None = None,
+        *,
+        source: Source = "hub",
     ) -> Run:
-        """Claim and start a run outside the cron. It waits for a slot, but ignores `overlap`."""
+        """Claim and start a run outside the cron. It waits for a slot, but ignores `overlap`.
+
+        The host's veto applies unless `source` says that the job is the host's own.
+        """
         if run_id is not None and (known := self._runner.find(run_id, job)):
             return known
-        own = self._given_jobs["host"].get(job.schedule.name)
-        source: Source = "host" if cause == "manual" or job == own else "hub"
         run = self._runner.claim(job, source, cause, scheduled_at, run_id, stdin, env)
         self._runner.start(run)
         return run
@@ -236,7 +245,7 @@ class Scheduler:
             if name in self._given_jobs["host"]:
                 problems[name] = "This host has a schedule of its own by that name, which runs."
             elif refusal := self._host.veto.refusal(job.schedule):
-                problems[name] = f"Refused: {refusal}."
+                problems[name] = mask(f"Refused: {refusal}.", job.secrets)
         problems = {encodable(name): encodable(text) for name, text in problems.items()}
         for name in self._stored_problems.keys() | problems.keys():
             if problems.get(name) != self._stored_problems.get(name):
@@ -284,7 +293,7 @@ def _sorted_out(jobs: Iterable[Job]) -> tuple[dict[str, Job], dict[str, str]]:
         try:
             trigger_of(job.schedule)
         except InvalidError as error:
-            problems[job.schedule.name] = str(error)
+            problems[job.schedule.name] = mask(str(error), job.secrets)
         else:
             usable[job.schedule.name] = job
     return usable, problems

@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 
 import uvloop
 
@@ -21,6 +22,7 @@ _SAME_SIGNAL_SECONDS = 0.03
 
 def run_in_process[T](main: Callable[[], Coroutine[object, object, T]]) -> T:
     _fill_closed_streams()
+    _keep_inherited_files_from_commands()
     if os.getpid() == 1:
         _leave_an_init_behind()
     gc.freeze()  # what is loaded stays, so no collection need walk it again
@@ -54,7 +56,7 @@ async def run_once(agent: Agent, jobs: list[Job]) -> int:
     async def run_each() -> None:
         await agent.ready.wait()
         for job in jobs:
-            record = await agent.scheduler.run_now(job, "manual").ended
+            record = await agent.scheduler.run_now(job, "manual", source="host").ended
             codes.append(exit_code_of(record.outcome, record.exit_code))
         agent.stop()
 
@@ -86,6 +88,14 @@ def _fill_closed_streams() -> None:
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(descriptor)
+
+
+def _keep_inherited_files_from_commands() -> None:
+    """The event loop passes them on, and one may be a token or a lock that was meant for us."""
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        if descriptor > 2:
+            with suppress(OSError):  # the listing's own is closed by now
+                os.set_inheritable(descriptor, False)
 
 
 def _leave_an_init_behind() -> None:

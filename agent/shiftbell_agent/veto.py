@@ -9,6 +9,8 @@ from msgspec import Struct
 from shiftbell.schedule import Schedule
 from shiftbell_agent.diagnosis import find_on_path
 
+_TASK_WORDS = ("shiftbell:route", "shiftbell:pipeline")
+
 
 class Veto(Struct, frozen=True):
     """With no commands listed, everything is allowed.
@@ -24,8 +26,17 @@ class Veto(Struct, frozen=True):
     def refusal(self, schedule: Schedule, run_variables: Iterable[str] = ()) -> str | None:
         if not self.commands:
             return None
-        if "\0" in schedule.command + (schedule.working_dir or ""):
-            return "a path holds a NUL character"
+        try:
+            return self._objection(schedule, run_variables)
+        except ValueError as error:  # a NUL in a path, or a task in a newer hub's words
+            return f"this host cannot tell what would run ({error})"
+
+    def missing_commands(self) -> list[str]:
+        """Those that are listed but are no program here, which is most likely a slip."""
+        programs = (command for command in self.commands if command not in _TASK_WORDS)
+        return [x for x in programs if not os.path.isfile(_located(x, None, None) or "")]
+
+    def _objection(self, schedule: Schedule, run_variables: Iterable[str]) -> str | None:
         for name in [*schedule.env, *(x for x in run_variables if not x.startswith("SHIFTBELL_"))]:
             if "=" in name or not any(fnmatchcase(name, allowed) for allowed in self.variables):
                 return f"this host does not allow the variable {name} (see --allow-env)"

@@ -80,7 +80,7 @@ class Webhooks:
     async def _follow_jobs(self) -> None:
         self._followed, self._wanted = self._agent.scheduler.jobs, {}
         for name, job in self._followed.items():
-            if hook := job.schedule.webhook:
+            if (hook := job.schedule.webhook) and not self._agent.scheduler.is_refused(job):
                 self._wanted.setdefault(hook.listen, {}).setdefault(hook.path, []).append(name)
         for address in self._listeners.keys() - self._wanted.keys():
             await self._listeners.pop(address).cleanup()
@@ -158,7 +158,8 @@ class Webhooks:
             return _refusal(503, "The agent is stopping.")
         if job.paused_until is not None and agent.clock.now() < job.paused_until:
             return _refusal(503, "The schedule is paused.")
-        run = agent.scheduler.run_now(job, "webhook", stdin=payload)
+        source = agent.scheduler.source_of(job.schedule.name)
+        run = agent.scheduler.run_now(job, "webhook", stdin=payload, source=source)
         record = await asyncio.shield(run.ended)
         try:
             await agent.store.commit()  # with no output, the run's lines are the only copy

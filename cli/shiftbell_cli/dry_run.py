@@ -10,6 +10,7 @@ from msgspec import Struct
 from shiftbell.clock import Clock
 from shiftbell.schedule import Schedule
 from shiftbell.times import Millis, format_time, to_datetime, to_millis
+from shiftbell.triggers import trigger_of
 from shiftbell.units import format_duration
 from shiftbell_agent.forecast import Start, forecast
 from shiftbell_cli.printing import print_json, show, warn
@@ -33,6 +34,9 @@ def show_forecast(
     if as_json:
         print_json(rows)
         return
+    empty = f"Nothing would run within {format_duration(span)}. Look further with --for."
+    if not any(map(trigger_of, schedules)):
+        empty = "No schedule here has a cron or a period, so there are no times to show."
     show(
         islice(rows, MAX_ROWS),
         {
@@ -41,7 +45,7 @@ def show_forecast(
             "tick, local time": lambda row: row.local_time,
             "command": lambda row: row.command,
         },
-        empty=f"Nothing would run within {format_duration(span)}. Look further with --for.",
+        empty=empty,
     )
     if next(rows, None):
         warn(f"These are the first {MAX_ROWS:,}. Shorten --for, or use --json for all.")

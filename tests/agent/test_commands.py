@@ -2,7 +2,6 @@
 
 import os
 import pty
-import pwd
 import shutil
 
 import pytest
@@ -86,14 +85,6 @@ async def test_a_command_that_cannot_start_gives_the_systems_words_and_the_cause
         assert words in record.message
 
 
-async def test_only_root_switches_to_another_user(rig):
-    record = await run(rig, "id -u > /dev/stdout; echo $USER", user="nobody", working_dir="/")
-    if os.geteuid() == 0:
-        assert rig.lines() == [str(pwd.getpwnam("nobody").pw_uid), "nobody"]
-    else:
-        assert "runs as root" in record.message
-
-
 async def test_odd_bytes_arrive_and_harm_nothing_around_them(rig):
     record = await run(rig, r"printf 'é\377\000\n10%%\r20%%\r\nend'; printf '\377bad' >&2; false")
     assert rig.lines() == ["é\udcff\0", "10%", "20%", "end"]
@@ -114,6 +105,18 @@ async def test_a_flood_is_printed_and_stored_whole_and_in_order(rig):
     printed = (await rig.printed()).splitlines()
     assert printed[0] == f"2027-01-04T12:00:00.000Z plant/job {record.run_id} stdout | 1"
     assert [line.partition(" | ")[2] for line in printed[:-1]] == expected
+
+
+async def test_a_tick_runs_beside_a_flood_on_standard_error(rig, gate):
+    script = f"yes {'x' * 999} | head -n 20000 >&2; {gate.script}"
+    flood = rig.scheduler.run_now(job("plant/flood", script), "manual")
+    await eventually(lambda: flood.transcript.lines)
+    rig.scheduler.set_jobs("host", [job("plant/pulse", every=1000)])
+    rig.clock.advance(1000)
+    [record] = await eventually(lambda: rig.records("plant/pulse"))
+    assert (record.outcome, record.started_at) == ("succeeded", record.scheduled_at)
+    gate.open()
+    assert (await flood.ended).outcome == "succeeded"
 
 
 async def test_a_background_child_that_holds_the_pipe_does_not_hold_the_run(rig, gate):
@@ -150,11 +153,11 @@ async def test_a_terminal_is_shown_escapes_as_text(tmp_path):
         return b"exited" in shown
 
     async with Rig(tmp_path / "agent", output=terminal) as rig:
-        await run(rig, r"printf '\033[2J[/var/log] \377\n'")
+        await run(rig, r"printf '\033[2J[/var/log] \377 \342\200\256\n'")
         await eventually(has_ended)
     os.close(screen)
     os.close(terminal)
-    assert rb"\x1b[2J[/var/log] \xff" in shown
+    assert rb"\x1b[2J[/var/log] \xff \u202e" in shown
     assert b"\x1b" not in shown
 
 
@@ -185,7 +188,8 @@ async def test_the_host_vetoes_the_hub_but_not_its_own_schedules(tmp_path):
         await rig.give(theirs, source="hub")
         await rig.give(job("host/shell", every=1000))
         await rig.advance(1000)
-        assert (await rig.scheduler.run_now(theirs, "invoke").ended).outcome == "not-started"
+        for cause in "invoke", "manual":  # the hub chooses this word too
+            assert (await rig.scheduler.run_now(theirs, cause).ended).outcome == "not-started"
         assert (rig.outcomes("hub/shell")[0], rig.outcomes("host/shell")) == (
             "not-started",
             ["succeeded"],
@@ -193,6 +197,17 @@ async def test_the_host_vetoes_the_hub_but_not_its_own_schedules(tmp_path):
         assert "--allow-command" in rig.scheduler.problems["hub/shell"]
         assert not marker.exists()
         assert (await run(rig, cause="invoke", command="echo")).outcome == "succeeded"
+
+
+async def test_a_refusal_shows_no_secret_and_a_slip_in_the_list_is_named(tmp_path):
+    async with Rig(tmp_path / "agent", allow_commands=("/no/such", "shiftbell:route")) as rig:
+        hidden = job("a/b", command="/opt/hunter2/go", secrets=("hunter2",), every=1000)
+        await rig.give(hidden, source="hub")
+        await rig.advance(1000)
+        assert "/opt/***/go" in rig.scheduler.problems["a/b"]
+        printed = await rig.printed()
+        assert "hunter2" not in printed
+        assert printed.count("there is no such program") == 1
 
 
 def test_neither_variables_nor_folders_get_around_the_veto(tmp_path):
@@ -211,6 +226,8 @@ def test_neither_variables_nor_folders_get_around_the_veto(tmp_path):
     assert not allows(strict, working_dir=str(tmp_path))
     assert not allows(strict, str(tmp_path / "alias"))
     assert not allows(strict, "", task=Task("pipeline", {}))
+    assert not allows(strict, "", task=Task("function", {"newer": "words"}))
+    assert not allows(strict, "/bin\0/echo")
     assert not allows(lenient, env={"PATH": str(tmp_path)})
     assert not allows(lenient, env={"PATH": ""}, working_dir=str(tmp_path))
     assert not allows(lenient, "./echo", working_dir=str(tmp_path))

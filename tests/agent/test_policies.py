@@ -1,12 +1,15 @@
+import os
 import signal
 from subprocess import PIPE, Popen
 
 import pytest
 
 from shiftbell.times import HOUR, MINUTE, SECOND, format_time
+from shiftbell_agent.books import Claim
 from shiftbell_agent.policies import MAX_QUEUED_RUNS
 from shiftbell_agent.process import KILL_AFTER
-from shiftbell_agent.procfs import group_lives
+from shiftbell_agent.procfs import group_lives, living_process
+from shiftbell_agent.survivors import find_survivors
 from tests.support.clock import START
 from tests.support.rig import Rig, job
 from tests.support.waiting import eventually
@@ -201,3 +204,12 @@ async def test_policies_reach_a_command_that_outlived_the_last_agent(rig, policy
         assert survivor.returncode == -signal.SIGTERM
     await eventually(lambda: rig.scheduler.is_idle("a/b"))
     assert rig.outcomes()[0] == "interrupted"
+
+
+async def test_a_reused_process_id_is_no_survivor():
+    pid, _, started = living_process(os.getpid())
+    claims = {
+        run_id: Claim("a/b", "0.1.0", "host", "cron", START, process=(pid, at))
+        for run_id, at in {"same": started, "reused": started - 1}.items()
+    }
+    assert list(find_survivors(claims)) == ["same"]

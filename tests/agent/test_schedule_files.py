@@ -84,6 +84,18 @@ async def test_a_file_replaced_by_rename_applies_while_another_runs(tmp_path, fo
         assert (rig.outcomes(), rig.lines()) == (["succeeded"] * 2, ["new"])
 
 
+async def test_versions_count_up_with_each_edit_also_across_restarts(tmp_path, folder):
+    rig = Rig(tmp_path / "agent", schedules=(folder,))
+    edits = [("one", {}), ("one", {}), ("two", {}), ("two", {"version": "7.0.0"}), ("one", {})]
+    for word, version in edits:
+        (folder / "a.yaml").write_text(document("a", f"echo {word}", every="1s", **version))
+        async with rig:
+            await rig.advance(SECOND)
+            await rig.stop()
+    versions = [record.version for record in rig.records()]
+    assert versions == ["0.1.0", "0.1.0", "0.1.1", "7.0.0", "0.1.2"]
+
+
 async def test_the_hosts_own_schedule_wins_over_the_hubs(rig):
     await rig.give(job("a/b", "echo hub", every=SECOND), source="hub")
     await rig.give(job("a/b", "echo host", every=SECOND))

@@ -1,6 +1,8 @@
 """`run` and `agent` as real processes, on the real clock."""
 
 import json
+import os
+import pwd
 import resource
 import signal
 import subprocess
@@ -39,7 +41,9 @@ async def outcomes(shiftbell):
 async def test_with_no_trigger_it_runs_once_and_passes_on_the_code(shiftbell, write, tmp_path):
     path = write(document("a", "cat; echo {{who}}; echo full >/dev/stderr; exit 3"))
     assert "no value for who" in (await shiftbell("run", path, code=2)).err
-    result = await shiftbell("run", path, "--set", "who=ada", "--json", stdin="not for it", code=3)
+    values = ["--set", "who=ada", "--set", "woh=slip"]
+    result = await shiftbell("run", path, *values, "--json", stdin="not for it", code=3)
+    assert result.err.count("has no effect") == result.err.count("--set woh") == 1
     assert {(row["stream"], row["line"]) for row in result.rows} == {
         ("stdout", "ada"),
         ("stderr", "full"),
@@ -55,6 +59,16 @@ async def test_once_exits_with_124_for_a_timeout_and_127_for_no_start(shiftbell,
     (tmp_path / "bare").chmod(0o755)
     result = await shiftbell("run", write(document("a", command="./bare")), code=127)
     assert "./bare: Exec format error. It has no first line" in result.out
+
+
+async def test_only_root_switches_to_another_user(shiftbell, write):
+    script = "id -u > /dev/stdout; id -G; echo $USER; exit 5"
+    path = write(document("a", script, user="nobody", workingDir="/"))
+    is_root, nobody = os.geteuid() == 0, pwd.getpwnam("nobody")
+    result = await shiftbell("run", path, "--json", code=5 if is_root else 127)
+    *printed, last = [row["line"] for row in result.rows]
+    assert printed == ([str(nobody.pw_uid), str(nobody.pw_gid), "nobody"] if is_root else [])
+    assert is_root or "runs as root" in last
 
 
 async def test_a_dry_run_starts_and_stores_nothing_whatever_the_hosts_zone(
@@ -138,6 +152,15 @@ async def test_it_runs_with_its_output_closed(site, write, gate):
     agent = site.start("-c", f"exec {INSTALLED} run {path} <&- >&- 2>&-", program="/bin/sh")
     await gate.reached(2)
     assert await agent.stop() == 0
+
+
+async def test_a_command_gets_none_of_the_files_that_the_agent_was_given(site, write, tmp_path):
+    path = write(document("a", "ls -l /proc/self/fd/"))
+    with (tmp_path / "private-token").open("w") as token:
+        agent = site.start("run", path, pass_fds=[token.fileno()])
+    assert await agent.exited() == 0
+    assert "pipe:" in agent.output
+    assert "private-token" not in agent.output
 
 
 # A PID namespace needs privileges. A subreaper gets the same orphans, and needs none.

@@ -127,3 +127,13 @@ async def test_listeners_follow_the_schedules_and_a_busy_port_is_retried(
 
     await rig.give()
     await eventually(is_closed)
+
+
+async def test_a_pipeline_that_the_host_refuses_opens_no_port(tmp_path, hook, printed):
+    async with Rig(tmp_path / "agent", allow_commands=("true",)) as rig:
+        await rig.give(hook(name="theirs"), source="hub")
+        await rig.give(hook(name="own"))
+        url = (await printed(r"Listening on (http://[\d.:]+)/own"))[1]
+        assert (await post(f"{url}/theirs"))[0] == 404
+        assert (await post(f"{url}/own"))[0] < 300
+        await rig.stop()

@@ -85,3 +85,14 @@ async def test_following_a_run_ends_when_it_does(rig, inspector, tmp_path):
         gate.open()
         lines = [line.line async for batch in batches for line in batch]
     assert lines == ["through", "The command exited with 0."]
+
+
+async def test_why_prefers_the_run_to_a_miss_recorded_while_the_clock_was_wrong(rig, inspector):
+    await rig.give(job(NAME, every=MINUTE))
+    await rig.step(24 * HOUR)
+    await rig.step(-24 * HOUR)
+    await rig.advance(MINUTE)
+    assert rig.outcomes() == ["missed", "succeeded", "succeeded"]
+    [explanation] = await inspector.call(Why(NAME, to_datetime(START + MINUTE)))
+    assert "succeeded" in explanation.answer
+    assert "missed" not in explanation.answer.lower()

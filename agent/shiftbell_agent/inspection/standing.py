@@ -16,6 +16,7 @@ from shiftbell.times import Millis, to_datetime, to_millis
 from shiftbell.triggers import describe
 from shiftbell_agent.books import Entry
 from shiftbell_agent.inspection.host import Host
+from shiftbell_agent.job import version_of
 
 
 def status(host: Host, request: Status, now: Millis) -> StatusReport:
@@ -97,7 +98,7 @@ def _facts(host: Host, name: str, summary: Summary, agent: AgentStatus) -> Facts
     copy = Copy(
         agent=host.name,
         role="active" if _is_on_its_own(entry) else "shared",
-        version=entry.outline.version,
+        version=version_of(entry.outline),
         connected=agent.connected,
         last_contact=agent.last_contact,
         backlog=agent.backlog,
@@ -108,7 +109,7 @@ def _facts(host: Host, name: str, summary: Summary, agent: AgentStatus) -> Facts
         name=name,
         env=host.env,
         source=entry.source,
-        version=entry.outline.version,
+        version=version_of(entry.outline),
         schedule=entry.outline,
         words=describe(entry.outline, entry.outline),
         summary=summary,

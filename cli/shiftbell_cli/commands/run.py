@@ -6,7 +6,7 @@ import click
 
 from shiftbell.errors import InvalidError
 from shiftbell.times import DAY, Millis
-from shiftbell_cli.printing import json_option
+from shiftbell_cli.printing import json_option, warn
 from shiftbell_cli.types import DURATION, EXISTING_PATH, FOLDER, PAIR, SIZE, TIME
 
 
@@ -64,6 +64,8 @@ def command(
     files.check()
     if not files.jobs:
         raise InvalidError(f"There is no schedule in {paths[0]}. `shiftbell init NAME` writes one.")
+    for unused in files.unused_variables():
+        warn(f"--set {unused} has no effect: no schedule here uses {{{{{unused}}}}}.")
     if dry_run:
         from shiftbell_cli.dry_run import show_forecast
 

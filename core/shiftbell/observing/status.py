@@ -112,6 +112,7 @@ class Assessor:
 
 def of_unusable(name: str, problem: str) -> Concern:
     """For a file or a schedule that an agent could not load at all."""
+    problem = " ".join(problem.splitlines())
     return Concern("error", problem if name in problem else f"{name}: {problem}")
 
 
