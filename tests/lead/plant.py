@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from shiftbell.errors import UnavailableError
+from shiftbell.lead.timings import PACE_VARIABLE
 from shiftbell.schedule import Schedule
 from shiftbell.times import HOUR, SECOND, to_millis
 from tests.support.ports import reserved_port
@@ -105,9 +106,10 @@ def _millis(time):
 
 
 @asynccontextmanager
-async def plant_in(folder):
+async def plant_in(folder, pace=1):
     folder.mkdir(exist_ok=True)
     async with Site(folder) as site, AsyncExitStack() as stack:
+        site.env[PACE_VARIABLE] = str(pace)
         await site.start_hub()
         plant = Plant(site, stack)
         try:

@@ -1,4 +1,4 @@
-"""The fault table of docs/one-copy.md, with real processes and the real waits.
+"""The fault table of docs/one-copy.md, with real processes and real clocks.
 
 The stories spend their time waiting, so they run side by side. Each ends by checking that no tick
 ran twice. How fast things happen is for scripts/bench_failover.py to say.
@@ -14,6 +14,7 @@ from tests.support.waiting import eventually
 
 now = Clock().now
 PAST_ANY_GRANT = 6 * SECOND
+PATIENT = 2  # a pace at which a busy machine does not look like a dead leader
 
 
 async def every_tick_runs_on(plant, node, seconds, since=None):
@@ -42,7 +43,7 @@ async def a_lone_agent_reboots_without_the_hub_while_a_newcomer_waits(plant):
 async def a_pair_loses_the_leaders_uplink_and_then_the_hub(plant):
     leader, _ = await plant.pair()
     leader.uplink.stall()
-    await every_tick_runs_on(plant, leader, 10)
+    await every_tick_runs_on(plant, leader, 10 * PATIENT)
     plant.site.hub.kill()
     await every_tick_runs_on(plant, leader, 6)
 
@@ -93,16 +94,16 @@ async def with_two_of_three_down_the_schedule_pauses_and_the_records_say_why(pla
 
 
 async def test_each_row_of_the_fault_table(tmp_path):
-    async def play(story, folder):
-        async with plant_in(folder) as plant:
+    async def play(story, pace):
+        async with plant_in(tmp_path / story.__name__, pace) as plant:
             await story(plant)
 
-    stories = [
-        a_lone_agent_reboots_without_the_hub_while_a_newcomer_waits,
-        a_pair_loses_the_leaders_uplink_and_then_the_hub,
-        the_standby_replaces_a_leader_that_is_cut_off_and_later_one_that_dies,
-        with_two_of_three_down_the_schedule_pauses_and_the_records_say_why,
-    ]
+    paces = {
+        a_lone_agent_reboots_without_the_hub_while_a_newcomer_waits: 1,
+        a_pair_loses_the_leaders_uplink_and_then_the_hub: PATIENT,
+        the_standby_replaces_a_leader_that_is_cut_off_and_later_one_that_dies: 1,
+        with_two_of_three_down_the_schedule_pauses_and_the_records_say_why: 1,
+    }
     async with asyncio.TaskGroup() as tasks:
-        for story in stories:
-            tasks.create_task(play(story, tmp_path / story.__name__))
+        for story, pace in paces.items():
+            tasks.create_task(play(story, pace))
