@@ -1,10 +1,9 @@
 """What the commands that ask about the past share: where they ask, and how they show answers."""
 
 import asyncio
-import os
 import sys
 from collections.abc import AsyncGenerator, Callable, Iterable
-from contextlib import aclosing, suppress
+from contextlib import aclosing, nullcontext, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +15,7 @@ from shiftbell.api.seeing import MOST_PER_PAGE, Event, Line
 from shiftbell.errors import UnavailableError
 from shiftbell.records import FAILURES, Outcome
 from shiftbell.times import DAY, HOUR, MINUTE, SECOND, Millis, format_time, to_datetime, to_millis
-from shiftbell_cli.printing import Styled, busy, safe, warn
+from shiftbell_cli.printing import Styled, busy, safe, styled, warn
 from shiftbell_cli.remote import connect
 from shiftbell_cli.types import FOLDER, TIME, Parsed
 
@@ -55,7 +54,11 @@ def stream[Item: (Event, Line)](
     async def show_all(feed: AsyncGenerator[list[Item]]) -> None:
         nonlocal shown
         async with aclosing(feed) as batches:
-            async for batch in batches:
+            while True:
+                with nullcontext() if follow else busy("Reading"):
+                    batch = await anext(batches, None)
+                if batch is None:
+                    return
                 shown = True
                 show(batch)
 
@@ -111,15 +114,6 @@ def time_cell(time: datetime | None, now: datetime) -> datetime | str | None:
     ahead = to_millis(time) - to_millis(now)
     distance = roughly(max(SECOND, abs(ahead) // SECOND * SECOND))
     return f"in {distance}" if ahead > 0 else f"{distance} ago"
-
-
-def styled(text: str, style: str) -> str:
-    """For output that streams, where a table cannot wait to learn its widths."""
-    if not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
-        return text
-    if style in ("bold", "dim"):
-        return click.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
-    return click.style(text, fg=style)
 
 
 def one_line(text: str) -> str:

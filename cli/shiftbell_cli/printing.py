@@ -1,5 +1,6 @@
 """Tables for people, plain lines for pipes and JSON for programs. Users' text stays text."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ import click
 
 from shiftbell.times import format_time, to_millis
 
+MOST_FOLDED_ROWS = 100  # in a table whose cells are folded to fit the terminal
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 
 # Control characters and the marks that reorder text would let a job forge what a terminal shows.
@@ -19,7 +22,7 @@ _ESCAPES_BUT_LAYOUT = {code: text for code, text in _ESCAPES.items() if chr(code
 
 
 class Styled(str):
-    """A cell that a terminal shows in a rich style, such as "red"."""
+    """A cell that a terminal shows bold, dim or in a colour."""
 
     style: str
 
@@ -32,6 +35,15 @@ class Styled(str):
 def safe(text: str) -> str:
     """Spell out control characters, apart from line breaks and tabs."""
     return text if text.isprintable() else text.translate(_ESCAPES_BUT_LAYOUT)
+
+
+def styled(text: str, style: str) -> str:
+    """Bold, dim or a colour, on a terminal."""
+    if not style or not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
+        return text
+    if style in ("bold", "dim"):
+        return click.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
+    return click.style(text, fg=style)
 
 
 def say(text: str) -> None:
@@ -89,17 +101,30 @@ def show[T](
     if not rows:
         if empty:
             warn(empty)
-    elif sys.stdout.isatty():
-        _show_table(headings, rows)
+        return None
+    lines = [headings, *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    if not sys.stdout.isatty():
+        say("\n".join("  ".join(_padded(line, widths)).rstrip() for line in lines))
+    elif len(rows) > MOST_FOLDED_ROWS:
+        _show_long_table(headings, rows, widths)
     else:
-        lines = [headings, *([_cell(value) for value in row] for row in rows)]
-        widths = [min(max(map(len, column)), 60) for column in zip(*lines, strict=True)]
-        say(
-            "\n".join(
-                "  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines
-            )
-        )
+        _show_table(headings, rows)
     return None
+
+
+def _padded(cells: list[str], widths: list[int]) -> list[str]:
+    return [cell.ljust(min(width, 60)) for cell, width in zip(cells, widths, strict=True)]
+
+
+def _show_long_table(headings: list[str], rows: list[list[object]], widths: list[int]) -> None:
+    """The terminal folds its lines, since rich takes a millisecond for each."""
+    lines = [styled("  ".join(_padded(headings, widths)).rstrip(), "bold")]
+    for row in rows:
+        styles = [getattr(value, "style", "") for value in row]
+        cells = _padded([_cell(value) for value in row], widths)
+        lines.append("  ".join(map(styled, cells, styles, strict=True)).rstrip())
+    click.echo("\n".join(lines))
 
 
 def _show_table(headings: list[str], rows: list[list[object]]) -> None:
@@ -118,7 +143,7 @@ def _show_table(headings: list[str], rows: list[list[object]]) -> None:
 @contextmanager
 def busy(doing: str) -> Iterator[None]:
     """Show a spinner on a terminal, if the work inside takes over a second."""
-    if not sys.stderr.isatty():
+    if not os.isatty(2):  # `sys.stderr` is None when it was closed
         yield
         return
     import threading

@@ -10,7 +10,7 @@ from shiftbell.private_files import read_credential
 from shiftbell_agent.agent import Agent, AgentOptions
 from shiftbell_agent.schedule_files import ScheduleFiles
 from shiftbell_agent.service import serve
-from shiftbell_cli.printing import say
+from shiftbell_cli.printing import busy, say
 from shiftbell_cli.remote import FALLBACK_ENV as ENV
 from shiftbell_hub.hub import HubOptions
 from shiftbell_hub.pages.login import login_link
@@ -26,14 +26,16 @@ class Workbench:
         self._files = ScheduleFiles(paths, values)
 
     async def serve(self, host: str, port: int) -> None:
-        documents = self._load()
+        with busy("Reading documents"):
+            documents = self._load()
         options = HubOptions(state_dir=self._folder / "hub", host=host, port=port)
         token_file = options.state_dir / ADMIN_TOKEN_FILE
         async with (
             serving(options) as hub,
             HubClient(hub.url, admin_token := read_credential(token_file)) as client,
         ):
-            await self._deploy(client, documents)
+            with busy("Deploying"):
+                await self._deploy(client, documents)
             link = login_link(hub, hub.url, admin_token)
             say(f"Pages:     {link}")
             say(f"Commands:  shiftbell login {hub.url} --token-file {token_file}\n")

@@ -1,9 +1,11 @@
+import sys
+
 import click
 import pytest
 
 from shiftbell_cli.main import SUMMARIES
 from shiftbell_cli.main import shiftbell as group
-from shiftbell_cli.printing import show
+from shiftbell_cli.printing import MOST_FOLDED_ROWS, Styled, show
 
 
 @pytest.mark.parametrize("name", SUMMARIES)
@@ -18,6 +20,16 @@ async def test_a_mistyped_command_gets_a_suggestion(shiftbell):
 def test_tables_show_escapes_and_markup_as_text(capsys):
     show(["\x1b[2J[/var/log]\n:cd:"], {"line": str})
     assert capsys.readouterr().out == "LINE\n\\x1b[2J[/var/log]\\n:cd:\n"
+
+
+def test_a_long_table_on_a_terminal_keeps_its_columns_colours_and_escapes(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    columns = {"n": str, "state": lambda _: Styled("bad\x1b[2J", "red")}
+    show(range(MOST_FOLDED_ROWS + 1), columns)
+    _, *rows = capsys.readouterr().out.splitlines()
+    assert len(rows) == MOST_FOLDED_ROWS + 1
+    assert rows[7] == "7    \x1b[31mbad\\x1b[2J\x1b[0m"
 
 
 @pytest.mark.parametrize("database", ["sqlite"], indirect=True)

@@ -78,9 +78,9 @@ def command(
 @store_options
 def backup(file: Path, state_dir: Path, database: str | None) -> None:
     """Write the store and its key to FILE. The hub may be running."""
-    from shiftbell_hub import maintenance
-
     with busy("Backing up"):
+        from shiftbell_hub import maintenance
+
         asyncio.run(maintenance.back_up(state_dir, database, file))
     say(f"Wrote {file}. It holds the key to every secret, so keep it as safe as they are.")
 
@@ -90,9 +90,9 @@ def backup(file: Path, state_dir: Path, database: str | None) -> None:
 @store_options
 def restore(file: Path, state_dir: Path, database: str | None) -> None:
     """Fill an empty store from the backup in FILE."""
-    from shiftbell_hub import maintenance
-
     with busy("Restoring"):
+        from shiftbell_hub import maintenance
+
         asyncio.run(maintenance.restore(file, state_dir, database))
     say(f"Restored {file}. Start the hub, and agents will send again what they still hold.")
 
@@ -101,11 +101,11 @@ def restore(file: Path, state_dir: Path, database: str | None) -> None:
 @store_options
 def move(state_dir: Path, database: str | None) -> None:
     """Move a stopped hub's SQLite store into an empty PostgreSQL database."""
-    from shiftbell_hub import maintenance
-
     if not database:
         raise click.UsageError("Name the PostgreSQL database with --database.")
     with busy("Moving"):
+        from shiftbell_hub import maintenance
+
         kept = asyncio.run(maintenance.move(state_dir, database))
     say(f"Moved. Start the hub with --database from now on. The old store is now {kept}.")
 

@@ -11,7 +11,7 @@ import orjson
 from shiftbell.api.seeing import LONGEST_QUERY, Line, Logs
 from shiftbell.times import format_time, to_millis
 from shiftbell_cli import asking
-from shiftbell_cli.printing import json_option, safe, warn
+from shiftbell_cli.printing import json_option, safe, styled, warn
 from shiftbell_cli.remote import env_option
 
 _LAST_WHEN_FOLLOWING = 20
@@ -111,6 +111,6 @@ class _ForPeople:
             if first.run_id != self._run_id:
                 self._run_id = first.run_id
                 heading = f"{first.schedule} on {first.agent}, run {first.run_id}"
-                yield f"{asking.styled(safe(heading), 'bold')}\n".encode()
-            stream = asking.styled(first.stream, _STREAM_COLOURS.get(first.stream, "dim"))
-            yield _prefixed(f"{asking.styled(_stamp(first.time), 'dim')} {stream} ", texts)
+                yield f"{styled(safe(heading), 'bold')}\n".encode()
+            stream = styled(first.stream, _STREAM_COLOURS.get(first.stream, "dim"))
+            yield _prefixed(f"{styled(_stamp(first.time), 'dim')} {stream} ", texts)

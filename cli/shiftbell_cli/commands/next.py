@@ -9,7 +9,7 @@ from shiftbell.cron.ticks import Trigger, cron_trigger
 from shiftbell.cron.zones import zone_named
 from shiftbell.errors import InvalidError
 from shiftbell.times import Millis, format_time, to_datetime, to_millis
-from shiftbell_cli.printing import json_option, print_json, say
+from shiftbell_cli.printing import busy, json_option, print_json, say
 from shiftbell_cli.types import PAIR, TIME
 
 MAX_COUNT = 10_000
@@ -70,7 +70,8 @@ def _previews_of(path: str, values: dict[str, str], after: Millis, count: int) -
     from shiftbell.documents import load
     from shiftbell.triggers import describe, resolve_times, trigger_of
 
-    documents = load([path])
+    with busy("Reading documents"):
+        documents = load([path])
     documents.check()
     if not documents.schedules:
         raise InvalidError(f"There are no schedules in {path}.")

@@ -9,8 +9,8 @@ from shiftbell.api.seeing import AgentStatus, Concern, Copy, ScheduleStatus, Sta
 from shiftbell.times import format_time, to_millis
 from shiftbell.wording import counted
 from shiftbell_cli import asking
-from shiftbell_cli.asking import one_line, styled, time_cell, write_lines
-from shiftbell_cli.printing import Styled, json_option, print_json, show
+from shiftbell_cli.asking import one_line, time_cell, write_lines
+from shiftbell_cli.printing import Styled, json_option, print_json, show, styled
 from shiftbell_cli.remote import env_option
 
 _SCREENFUL = 30  # rows of each kind on a terminal, without --all
