@@ -48,18 +48,15 @@ def follow_change(tx: Tx, old: Deployment | None, new: Deployment | None) -> Non
 
 def next_due(tx: Tx, env: str) -> Millis | None:
     """Now, if a reaction has room and unread records; or else when a pause ends."""
-    for _, key, _ in _with_room(tx, env):
-        if not readers.exists(tx, key):
-            return tx.now
-        if (unread := readers.read(tx, key, 1)).records or unread.lost:
-            return tx.now
+    if _due(tx, env):
+        return tx.now
     ends = (d.paused_until for d in catalog(tx, env).queued if d.paused(tx.now))
     return min((end for end in ends if end is not None and end != FOREVER), default=None)
 
 
 def advance(tx: Tx, env: str) -> None:
     """The items and the reader's new position are stored together, so each record counts once."""
-    for deployment, key, room in _with_room(tx, env):
+    for deployment, key, room in _due(tx, env):
         assert deployment.schedule.after
         readers.open_reader(tx, key, at_end=True)
         unread = readers.read(tx, key, LOOK_AHEAD, deployment.schedule.after.outcomes)
@@ -85,12 +82,15 @@ def _key(deployment: Deployment | None) -> ReaderKey | None:
     return None
 
 
-def _with_room(tx: Tx, env: str) -> list[tuple[Deployment, ReaderKey, int]]:
+def _due(tx: Tx, env: str) -> list[tuple[Deployment, ReaderKey, int]]:
+    """The reactions that have records to read, and how many items each has room for."""
     ready = [
         (deployment, key)
         for deployment in catalog(tx, env).queued
         if (key := _key(deployment)) and deployment.resolved and not deployment.paused(tx.now)
     ]
+    idle = readers.caught_up(tx, env) if ready else set()
+    ready = [(deployment, key) for deployment, key in ready if key not in idle]
     counts = Counter((e.schedule, e.state) for e in work.entries(tx, env)) if ready else Counter()
     found = []
     for deployment, key in ready:

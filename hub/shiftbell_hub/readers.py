@@ -46,6 +46,14 @@ def exists(tx: Tx, key: ReaderKey) -> bool:
     return tx.scalar(select(readers.c.position).where(key.row)) is not None
 
 
+def caught_up(tx: Tx, env: str) -> set[ReaderKey]:
+    """The readers that have nothing to read, and no loss to hear of."""
+    behind = _unread().with_only_columns(records.c.seq).exists()
+    query = select(*readers.c["env", "schedule", "name"])
+    query = query.where(readers.c.env == env, readers.c.lost == 0, ~behind)
+    return {ReaderKey(*row) for row in tx.execute(query)}
+
+
 def open_reader(tx: Tx, key: ReaderKey, at_end: bool = False) -> None:
     """Make the reader, unless it exists."""
     if exists(tx, key):
