@@ -149,6 +149,15 @@ def test_a_folder_of_routes_is_looked_through_once(write, monkeypatch):
     assert sorted(read) == sorted(files)
 
 
+def test_the_parts_of_an_integration_are_not_parsed_again_for_each_other(write, monkeypatch):
+    write("jobs/integration.yaml", INTEGRATION)
+    files = [write(f"jobs/ルート{n}.yaml", TIMER.replace("tick", f"t{n}")) for n in range(20)]
+    parsed, parse = [], integration.read_sources
+    monkeypatch.setattr(integration, "read_sources", lambda f: parsed.append(f) or parse(f))
+    assert len(load([files[0].parent]).schedules) == 20
+    assert max(map(parsed.count, files)) <= 2
+
+
 @pytest.mark.parametrize("text", ["", INTEGRATION + "spec: [", INTEGRATION + "spec: {a: b}"])
 def test_a_half_written_integration_does_not_rename_its_routes(write, text):
     write("hello/integration.yaml", text)

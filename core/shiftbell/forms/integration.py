@@ -62,20 +62,25 @@ def integration_of(routes: Source) -> Integration:
     if not routes.file.is_file():  # standard input
         return Integration(f"{kinds.DEFAULT_PROJECT}/routes", {}, [routes])
     folder = _folder_of(routes)
-    own, is_declared = routes.once(_of_the_file, routes.file)
-    shared = None if is_declared else routes.once(_of_the_folder, folder)
-    if shared and routes.file not in folder.routes:  # hidden, or not named like YAML
-        return replace(shared, parts=shared.parts + own.parts)
-    return shared or own
+    if found := routes.once(_of_the_file, routes.file):
+        return found
+    if not (found := routes.once(_of_the_folder, folder)):
+        return routes.once(_implied_by, routes.file)
+    if routes.file in folder.routes:
+        return found
+    # The folder's listing leaves out a file that is hidden, or not named like YAML.
+    return replace(found, parts=found.parts + _lists_among(_sources_in(routes.file)))
 
 
-def _of_the_file(file: Path) -> tuple[Integration, bool]:
-    """Also says whether the file declares it."""
-    sources = [source for source in read_sources(file) if isinstance(source, Source)]
-    if found := list(filter(_is_integration, sources)):
-        return _declared(found, sources), True
+def _of_the_file(file: Path) -> Integration | None:
+    sources = _sources_in(file)
+    found = list(filter(_is_integration, sources))
+    return _declared(found, sources) if found else None
+
+
+def _implied_by(file: Path) -> Integration:
     name = name_from(file.stem.removesuffix(".camel"))
-    return Integration(f"{kinds.DEFAULT_PROJECT}/{name}", {}, _lists_among(sources)), False
+    return Integration(f"{kinds.DEFAULT_PROJECT}/{name}", {}, _lists_among(_sources_in(file)))
 
 
 def _of_the_folder(folder: _Folder) -> Integration | None:
@@ -121,6 +126,10 @@ def _lists_among(sources: list[Source]) -> list[Source]:
 
 def _is_integration(source: Source) -> bool:
     return isinstance(source.data, dict) and str(source.data.get("kind")).lower() == "integration"
+
+
+def _sources_in(file: Path) -> list[Source]:
+    return [source for source in read_sources(file) if isinstance(source, Source)]
 
 
 def _whole(file: Path) -> list[Source]:
