@@ -1,7 +1,9 @@
 """Times every page with 2,000 schedules, 500 agents and 1,000,000 records stored.
 
 A real hub process serves the store. Each figure is a whole page over loopback, made afresh:
-only refreshes share answers, and what those cost the hub is measured at the end.
+only refreshes share answers, and what those cost the hub is measured at the end. But with more
+than 4,000 schedules and agents, visits to the overview and the fleet share too: the worst figure
+is then that of a page made afresh.
 """
 
 import argparse
