@@ -51,9 +51,9 @@ class Service:
 
     async def printed(self, text, times=1):
         def enough():
-            gone = self.process.poll() is not None
+            code = self.process.poll()
             found = self.output.count(text) >= times
-            assert found or not gone, f"It exited without printing {text!r}:\n{self.output[-4000:]}"
+            assert found or code is None, f"Exit {code} before {text!r}:\n{self.output[-4000:]}"
             return found
 
         await eventually(enough)
