@@ -33,6 +33,8 @@ class HostSchedules:
     async def start(self) -> None:
         if not self._files.is_read:
             self._files.read()
+            for warning in self._files.warnings():
+                self._agent.printer.warn(warning)
         await self._versions.load(self._agent.scheduler.timetable.lanes)
         self._hand_over()
 

@@ -64,8 +64,8 @@ class ScheduleFiles:
         if self.problems:
             raise InvalidError("\n".join(self.problems.values()))
 
-    def unused_variables(self) -> list[str]:
-        """Those that were given and that no schedule names. A slip would go unseen by a default."""
+    def warnings(self) -> list[str]:
+        """Of given values that no schedule names, as a default would hide such a slip."""
         unused = dict(self._variables)
         for file in self._files.values():
             for schedule in file.in_force.schedules if unused else ():
@@ -73,7 +73,7 @@ class ScheduleFiles:
                 for name in names_in(schedule):
                     unused.pop(name, None)
                     unused.pop(f"{project}/{name}", None)
-        return list(unused)
+        return [f"--set {name} has no effect: no schedule here uses it." for name in unused]
 
     def _listing(self) -> Iterable[Path]:
         files = (file for path in self._paths for file in files_under(path))

@@ -150,8 +150,9 @@ async def test_it_runs_with_its_output_closed(site, write, gate):
     path = write(document("a", f"echo hello; {gate.script}", every="200ms"))
     gate.open()
     agent = site.start("-c", f"exec {INSTALLED} run {path} <&- >&- 2>&-", program="/bin/sh")
-    await gate.reached(2)
+    await eventually(lambda: len(gate.pids) >= 2 or agent.process.poll() is not None)
     assert await agent.stop() == 0
+    assert len(gate.pids) >= 2
 
 
 async def test_a_command_gets_none_of_the_files_that_the_agent_was_given(site, write, tmp_path):

@@ -166,7 +166,7 @@ def _of_no_record(
 def _of_runs(tick: str, made: list[Made], evidence: Evidence) -> tuple[Verdict, str]:
     # A clock that ran ahead has an agent record ticks as missed, which it runs when they come.
     ran = {each.agent for each in made if each.record.started_at is not None}
-    ran |= {run.agent for run in evidence.underway}
+    ran |= {run.agent for run in evidence.underway if run.agent}
     made = [each for each in made if each.record.outcome != "missed" or each.agent not in ran]
     if len(made) > _TOLD_IN_FULL:
         sentences = [_count_up(tick, made)]
