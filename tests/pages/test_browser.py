@@ -22,13 +22,14 @@ from tests.support.browsers import chromium
 from tests.support.outboxes import SCHEDULE, record
 from tests.support.rig import Gate
 from tests.support.sample_plant import ENV, SamplePlant
-from tests.support.waiting import PATIENCE
+from tests.support.waiting import PATIENCE, eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 expect.set_options(timeout=PATIENCE * 1000)
 
 # Pages refresh four times as often, so that tests wait less for them.
 HURRY = "{ const wait = setTimeout; window.setTimeout = (then, ms) => wait(then, ms / 4); }"
+PHONE = {"width": 390, "height": 800}
 HOSTILE = "\"'></title></svg></pre><img src=x onerror=alert(1)><script>alert(2)</script>{{7*7}}"
 
 
@@ -78,6 +79,16 @@ async def follow(page, name):
         await page.get_by_role("link", name=name, exact=True).first.click()
 
 
+async def fits_a_phone(page):
+    async def fits():
+        return await page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+    desktop = page.viewport_size
+    await page.set_viewport_size(PHONE)
+    await eventually(fits)
+    await page.set_viewport_size(desktop)
+
+
 async def test_logging_in_and_out(desk):
     page = desk.page
     await page.goto("/env/production/fleet")
@@ -102,6 +113,7 @@ async def test_a_tour_of_the_plant(desk):
     page = await desk.enter("/")
     await expect(page.locator("h1")).to_have_text("1 schedule and 1 agent need attention")
     await expect(page.locator("#attention li")).to_contain_text(["Failing", "Out of touch"])
+    await fits_a_phone(page)
 
     await page.keyboard.press("/")
     await page.keyboard.type("close")
@@ -126,21 +138,20 @@ async def test_a_tour_of_the_plant(desk):
     assert "not-a-real-one" not in await page.content()
     await expect(page.locator("#plot a")).to_have_count(100)
     await expect(page.locator("#versions ins")).to_contain_text(["retries: 2", "timeout: 2m"])
+    await fits_a_phone(page)
 
     await follow(page, "Fleet")
     await expect(page.locator("tbody tr").first).to_contain_text(
         re.compile(r"Out of touch\s+truck-07\s+role=truck")
     )
+    await fits_a_phone(page)
     await follow(page, "Events")
+    await fits_a_phone(page)
     await follow(page, "Agents")
     await expect(page.locator("tbody tr")).to_contain_text(["silo-gate", "erp-1", "press-1"])
     await follow(page, "Readers")
     await expect(page.locator("tbody tr")).to_contain_text(re.compile(r"warehouse-sync[^$]*287 r"))
-
-    await page.set_viewport_size({"width": 390, "height": 800})
-    for address in every_page(ENV, "finance/close-orders"):
-        await page.goto(address)
-        assert await page.evaluate("document.documentElement.scrollWidth") <= 390, address
+    await fits_a_phone(page)
 
 
 async def test_run_now_shows_lines_as_they_come_then_searches_downloads_and_cancels(desk, tmp_path):
@@ -218,6 +229,7 @@ async def test_a_gap_in_the_timeline_is_explained_and_fills_in_as_the_backlog_ar
     for key in ("End", "Shift+ArrowLeft", "Shift+ArrowLeft", *["ArrowLeft"] * 4, "Enter"):
         await page.keyboard.press(key)
     await expect(answer).to_contain_text("The tick at 2027-01-04T10:00:00Z")
+    await fits_a_phone(page)
 
 
 async def test_a_page_says_when_it_has_lost_the_hub_and_catches_up(desk):
@@ -228,6 +240,11 @@ async def test_a_page_says_when_it_has_lost_the_hub_and_catches_up(desk):
     await page.context.set_offline(False)
     await expect(page.locator("tbody")).to_contain_text("newcomer")
     await expect(page.locator("#stale")).to_be_hidden()
+
+
+async def is_only_text(page):
+    await expect(page.locator("main")).to_contain_text(HOSTILE)
+    await expect(page.locator("main :is(img, script, [onerror])")).to_have_count(0)
 
 
 async def test_hostile_text_stays_text(desk, clock):
@@ -245,8 +262,8 @@ async def test_hostile_text_stays_text(desk, clock):
     page = await desk.enter("/runs/run-0")
     await expect(page.locator("#lines span")).to_have_text([HOSTILE, r"\x1b[31mred\u202e"])
 
-    pages = [each for each in every_page("devtest", SCHEDULE) if "readers" not in each]
-    for address in ["/runs/run-0", *pages, f"/env/devtest/timeline?why={HOSTILE}&q={HOSTILE}"]:
-        await page.goto(address)
-        await expect(page.locator("main")).to_contain_text(HOSTILE)
-        await expect(page.locator("main :is(img, script, [onerror])")).to_have_count(0)
+    await is_only_text(page)
+    for address in every_page("devtest", SCHEDULE):
+        if "readers" not in address:
+            await page.goto(f"{address}?why={HOSTILE}")
+            await is_only_text(page)

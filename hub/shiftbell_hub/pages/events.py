@@ -21,7 +21,7 @@ async def events(visit: Visit) -> View:
         last=ROWS_A_PAGE + 1,
     )
     found = (await visit.collect(wanted))[::-1]
-    facts: dict[str, object] = {
+    facts = {
         "families": FAMILIES,
         "family": family,
         "rows": found[:ROWS_A_PAGE],

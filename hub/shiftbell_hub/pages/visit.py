@@ -1,6 +1,6 @@
 """What a page is handed, and what it hands back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ class View(NamedTuple):
     template: str
     title: str
     env: str
-    facts: dict[str, object]
+    facts: Mapping[str, object]
 
 
 class Paging(NamedTuple):
