@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from shiftbell import ledger as ledgers
 from shiftbell.handover import taken_over
 from shiftbell.ledger import ON_TIME, Ledger, Permit, Rules, Stretch
-from shiftbell.records import Cause, Record
+from shiftbell.records import Record
 from shiftbell.schedule import Schedule
 from shiftbell.times import DAY, Millis, format_time
-from shiftbell.triggers import Trigger, jitter_offset, trigger_of
+from shiftbell.triggers import Trigger, cause_of, jitter_offset, trigger_of
 from shiftbell_agent.books import ENTRIES, Entry
 from shiftbell_agent.job import Job, Source, version_of
 from shiftbell_agent.printer import Level
@@ -298,10 +298,6 @@ def entry_for(job: Job, source: Source, since: Millis) -> Entry:
         requirements=_NOTHING,
     )
     return Entry(outline, source, since, None, None, job.paused_until, job.needs_permit, job.fires)
-
-
-def cause_of(schedule: Schedule) -> Cause:
-    return "every" if schedule.cron is None else "cron"
 
 
 def _trigger_held(entry: Entry) -> Trigger | None:

@@ -8,10 +8,11 @@ from contextlib import suppress
 from shiftbell.ledger import ON_TIME
 from shiftbell.records import Notice
 from shiftbell.times import SECOND, Millis, format_time
+from shiftbell.triggers import cause_of
 from shiftbell.units import format_duration
 from shiftbell_agent import policies
 from shiftbell_agent.clocks import StepDetector
-from shiftbell_agent.lane import Excuse, Lane, cause_of
+from shiftbell_agent.lane import Excuse, Lane
 from shiftbell_agent.run import Host
 from shiftbell_agent.runner import Runner
 

@@ -18,12 +18,12 @@ def write_private(path: Path, content: bytes, mode: int = 0o600) -> None:
 
 
 def replace_durably(draft: Path, path: Path) -> None:
-    _sync(draft)
+    sync(draft)
     draft.replace(path)
-    _sync(path.parent)
+    sync(path.parent)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from msgspec import structs
 
 from shiftbell.cron.ticks import Trigger, cron_trigger, period_trigger
+from shiftbell.records import Cause
 from shiftbell.schedule import Schedule
 from shiftbell.times import Millis
 from shiftbell.variables import VariableError, names_in_text, resolve
 from shiftbell.wording import counted, listed
 
-__all__ = ["Trigger", "describe", "jitter_offset", "resolve_times", "trigger_of"]
+__all__ = ["Trigger", "cause_of", "describe", "jitter_offset", "resolve_times", "trigger_of"]
 
 
 def trigger_of(schedule: Schedule) -> Trigger | None:
@@ -21,6 +22,11 @@ def trigger_of(schedule: Schedule) -> Trigger | None:
     if schedule.every is not None:
         return period_trigger(schedule.every)
     return None
+
+
+def cause_of(schedule: Schedule) -> Cause:
+    """What the records of its ticks give as their trigger."""
+    return "every" if schedule.cron is None else "cron"
 
 
 def resolve_times(schedule: Schedule, values: Mapping[str, str]) -> Schedule | None:

@@ -30,7 +30,7 @@ _BY_LINK = update(agents).where(
 _FORGET_RUNS = delete(runs_in_flight).where(runs_in_flight.c.identity == bindparam("identity"))
 
 
-class Seat(NamedTuple):
+class Session(NamedTuple):
     """One link's hold on an agent's row."""
 
     identity: str
@@ -47,8 +47,10 @@ def add_agent_event(tx: Tx, /, env: str, name: str, kind: str, message: str, **b
     add_event(tx, env, "agent", message, agent=name, body={"kind": kind, **body})
 
 
-def admit(tx: Tx, seat: Seat, hello: Hello, heard_at: Millis, hub_id: str) -> Welcome | Refusal:
-    identity, env = seat.identity, seat.env
+def admit(
+    tx: Tx, session: Session, hello: Hello, heard_at: Millis, hub_id: str
+) -> Welcome | Refusal:
+    identity, env = session.identity, session.env
     rivals = tx.execute(_RIVALS, {"identity": identity, "env": env, "name": hello.name}).all()
     known = next((row for row in rivals if row.identity == identity), None)
     if known and known.env != env and not known.removed:
@@ -59,7 +61,7 @@ def admit(tx: Tx, seat: Seat, hello: Hello, heard_at: Millis, hub_id: str) -> We
     if refusal := _refuse_second(tx, hello, identity, rivals):
         return refusal
 
-    columns = _columns(seat, hello, heard_at)
+    columns = _columns(session, hello, heard_at)
     protocol = min(hello.newest_protocol, PROTOCOLS[-1])
     if protocol < max(hello.oldest_protocol, PROTOCOLS[0]):
         return _refuse_protocol(tx, hello, columns, known, name_is_free=rivals in ([], [known]))
@@ -67,7 +69,7 @@ def admit(tx: Tx, seat: Seat, hello: Hello, heard_at: Millis, hub_id: str) -> We
     for row in rivals:
         if row is not known:
             remove(tx, row.identity, env, row.name, f"A new agent took the name {row.name}.")
-    held = {"hub_id": hub_id, "process": hello.process, "link_id": seat.link_id}
+    held = {"hub_id": hub_id, "process": hello.process, "link_id": session.link_id}
     tx.upsert(agents, columns | held | {"connected_at": tx.now})
     tx.notify(topic_of(env))
     if known is None or known.connected_at is None:
@@ -84,7 +86,7 @@ def admit(tx: Tx, seat: Seat, hello: Hello, heard_at: Millis, hub_id: str) -> We
 def _refuse_second(
     tx: Tx, hello: Hello, identity: str, rivals: Sequence[Row[*tuple[Any, ...]]]
 ) -> Refusal | None:
-    """The first may be dead behind a link that looks open. A probe frees its seat if so."""
+    """The first may be dead behind a link that looks open. A probe ends its session if so."""
     for row in rivals:
         is_other = row.identity != identity or row.process != hello.process
         if is_other and row.hub_id and row.hub_id in live_hubs(tx):
@@ -120,11 +122,11 @@ def _refuse_protocol(
     return Refusal(reason)
 
 
-def _columns(seat: Seat, hello: Hello, heard_at: Millis) -> dict[str, Any]:
+def _columns(session: Session, hello: Hello, heard_at: Millis) -> dict[str, Any]:
     return {
-        "identity": seat.identity,
-        "name": seat.name,
-        "env": seat.env,
+        "identity": session.identity,
+        "name": session.name,
+        "env": session.env,
         "labels": msgspec.json.encode(hello.labels, order="sorted").decode(),
         "version": hello.version,
         "features": " ".join(hello.features),
@@ -147,21 +149,26 @@ def short_text(text: str | None) -> str | None:
     return text and text[:MAX_PROBLEM_LENGTH].replace("\0", "\ufffd")
 
 
-def update_seated(tx: Tx, seat: Seat, columns: dict[str, Any]) -> bool:
+def update_if_current(tx: Tx, session: Session, columns: dict[str, Any]) -> bool:
     """Change the agent's row, unless a newer link has taken it."""
-    return tx.execute(_BY_LINK, {"who": seat.identity, "link": seat.link_id} | columns).rowcount > 0
+    row = {"who": session.identity, "link": session.link_id}
+    return tx.execute(_BY_LINK, row | columns).rowcount > 0
 
 
-def note_contacts(tx: Tx, contacts: list[tuple[Seat, Millis]]) -> None:
+def note_contacts(tx: Tx, contacts: list[tuple[Session, Millis]]) -> None:
     rows = [{"who": s.identity, "link": s.link_id, "last_contact": time} for s, time in contacts]
     tx.execute(_BY_LINK, rows)
 
 
-def release(tx: Tx, seat: Seat, last_contact: Millis, reason: str) -> None:
-    if update_seated(tx, seat, {"hub_id": None, "link_id": None, "last_contact": last_contact}):
-        message = f"{seat.name} disconnected. {reason}"
-        add_agent_event(tx, seat.env, seat.name, "disconnected", message, away_since=last_contact)
-        tx.notify(topic_of(seat.env))
+def release(tx: Tx, session: Session, last_contact: Millis, reason: str) -> None:
+    if update_if_current(
+        tx, session, {"hub_id": None, "link_id": None, "last_contact": last_contact}
+    ):
+        message = f"{session.name} disconnected. {reason}"
+        add_agent_event(
+            tx, session.env, session.name, "disconnected", message, away_since=last_contact
+        )
+        tx.notify(topic_of(session.env))
 
 
 def remove(tx: Tx, identity: str, env: str, name: str, message: str) -> None:

@@ -13,7 +13,7 @@ from shiftbell.variables import check_value
 from shiftbell_hub import reactions, setting_values, variables, versions
 from shiftbell_hub.deploying import Editor
 from shiftbell_hub.deployments import Deployment
-from shiftbell_hub.environments import environment_names
+from shiftbell_hub.environments import environment_names, environments_in
 from shiftbell_hub.history import add_event
 from shiftbell_hub.transaction import Tx
 
@@ -47,7 +47,7 @@ class Application:
         self._tx = tx
         self._actor = actor
         self._request = request
-        self._envs = setting_values.reach(tx, visible_env)
+        self._envs = environments_in(tx, visible_env)
         self._editor = cache(partial(Editor, tx, actor=actor))
         self._applied: dict[str, Schedule] = {}
 

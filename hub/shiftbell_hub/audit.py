@@ -1,12 +1,13 @@
 """Who changed what."""
 
-from shiftbell_hub.environments import environment_names
+from shiftbell_hub.environments import environments_in
 from shiftbell_hub.history import add_event
-from shiftbell_hub.tokens import Caller
 from shiftbell_hub.transaction import Tx
 
 
-def audit(tx: Tx, caller: Caller, env: str | None, deed: str) -> None:
+def audit(
+    tx: Tx, actor: str, env: str | None, deed: str, about: dict[str, str] | None = None
+) -> None:
     """A change with no environment is noted in each of them."""
-    for name in [env] if env else environment_names(tx):
-        add_event(tx, name, "audit", f"{caller.name} {deed}.", body={"by": caller.name})
+    for name in environments_in(tx, env):
+        add_event(tx, name, "audit", f"{actor} {deed}.", body={"by": actor, **(about or {})})

@@ -18,26 +18,10 @@ from shiftbell.schedule import Schedule
 from shiftbell.times import Millis
 from shiftbell.triggers import describe
 from shiftbell.wire.assignments import Assignment
-from shiftbell_hub.matching import Candidate, matches, why_unmatched
+from shiftbell_hub.matching import Candidate, matches
 from shiftbell_hub.tables.deployments import deployment_changes, deployments, revisions
 from shiftbell_hub.transaction import Tx
 from shiftbell_hub.variables import used_by
-
-__all__ = [
-    "Action",
-    "Catalog",
-    "Deployment",
-    "DeploymentChange",
-    "Stored",
-    "catalog",
-    "changes",
-    "deployed",
-    "deployed_at_time",
-    "find",
-    "matches",
-    "require",
-    "why_unmatched",
-]
 
 SECRET_SHOWN_AS = "%secret%"  # has no shell metacharacters, so it is valid anywhere
 
@@ -118,14 +102,6 @@ class Catalog:
         labels = (None, *agent.labels.items())
         likely = (d for label in labels for d in self._by_label.get(label, ()))
         return [d for d in likely if matches(d.schedule, agent)]
-
-    def agents_for[A: Candidate](self, agents: Iterable[A]) -> dict[str, list[A]]:
-        """The matching agents of every schedule, in the order given."""
-        found: dict[str, list[A]] = {name: [] for name in self.by_name}
-        for agent in agents:
-            for deployment in self.matching(agent):
-                found[deployment.name].append(agent)
-        return found
 
     def unmatched(self, agents: Iterable[Candidate]) -> set[str]:
         """The schedules that none of these agents matches."""

@@ -14,6 +14,11 @@ def environment_names(tx: Tx) -> list[str]:
     return list(tx.execute(select(environments.c.name).order_by(environments.c.name)).scalars())
 
 
+def environments_in(tx: Tx, env: str | None) -> list[str]:
+    """The one that is named, or else all of them."""
+    return [env] if env else environment_names(tx)
+
+
 class Environments:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub

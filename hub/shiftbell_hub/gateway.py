@@ -22,7 +22,7 @@ from shiftbell.errors import (
 from shiftbell.times import MINUTE, Millis
 from shiftbell.wire.session import Hello, Ping, Pong, Refusal, identity_of
 from shiftbell_hub import admission
-from shiftbell_hub.admission import Seat
+from shiftbell_hub.admission import Session
 from shiftbell_hub.agents import features_from
 from shiftbell_hub.bus import RESYNC
 from shiftbell_hub.http import authenticate
@@ -70,7 +70,7 @@ class AgentLink:
         self.labels = hello.labels
         self.features = features_from(" ".join(hello.features))
         self.caller = caller
-        self.seat = Seat(self.identity, self.name, env, uuid.uuid4().hex)
+        self.session = Session(self.identity, self.name, env, uuid.uuid4().hex)
         self.heard_at: Millis = hub.clock.monotonic()
         self.last_contact: Millis = hub.clock.now()
         self.heard = asyncio.Event()
@@ -96,7 +96,7 @@ class Gateway:
     def __init__(self, hub: Hub) -> None:
         self.links: dict[str, AgentLink] = {}  # those that are open, by identity
         self._hub = hub
-        self._seated: dict[str, AgentLink] = {}  # the newest of each identity, open or not yet
+        self._newest: dict[str, AgentLink] = {}  # the newest of each identity, open or not yet
         self._by_id: dict[str, AgentLink] = {}
         self._probing: set[AgentLink] = set()
         self._doubled: set[AgentLink] = set()
@@ -152,8 +152,8 @@ class Gateway:
         await channel.close()
 
     async def _hold(self, link: AgentLink, hello: Hello, channel: Channel) -> None:
-        """Take the agent's seat, serve it, and give the seat up."""
-        self._by_id[link.seat.link_id] = link
+        """Open the agent's session, serve it, and end it."""
+        self._by_id[link.session.link_id] = link
         try:
             await self._open(link, hello)
             await self._listen(link, channel)
@@ -164,10 +164,10 @@ class Gateway:
 
     async def _open(self, link: AgentLink, hello: Hello) -> None:
         hub = self._hub
-        answer = await hub.db.write(admission.admit, link.seat, hello, link.last_contact, hub.id)
+        answer = await hub.db.write(admission.admit, link.session, hello, link.last_contact, hub.id)
         if isinstance(answer, Refusal):
             raise ConflictError(answer.reason)
-        earlier, self._seated[link.identity] = self._seated.get(link.identity), link
+        earlier, self._newest[link.identity] = self._newest.get(link.identity), link
         if earlier:
             earlier.end(_replaced())
             await earlier.closed.wait()
@@ -196,17 +196,17 @@ class Gateway:
             del self.links[link.identity]
         while True:
             with suppress(UnavailableError):
-                await self._hub.db.write(admission.release, link.seat, link.last_contact, reason)
+                await self._hub.db.write(admission.release, link.session, link.last_contact, reason)
                 break
-            await asyncio.sleep(1)  # a seat that stayed taken would keep its agent out
+            await asyncio.sleep(1)  # a session that stayed open would keep its agent out
         for hook in _close_hooks if was_open else ():
             try:
                 await hook(self._hub, link)
             except Exception as error:  # noqa: BLE001 - the other hooks must still run
                 self.explained(error)
-        if self._seated.get(link.identity) is link:
-            del self._seated[link.identity]
-        del self._by_id[link.seat.link_id]
+        if self._newest.get(link.identity) is link:
+            del self._newest[link.identity]
+        del self._by_id[link.session.link_id]
         self._doubled.discard(link)
         link.closed.set()
 
@@ -221,7 +221,7 @@ class Gateway:
             self.spawn(self._probe(link))
 
     async def _probe(self, link: AgentLink) -> None:
-        """A second agent wants this one's seat. It may have it if this one is dead."""
+        """A second agent wants this one's place. It may have it if this one is dead."""
         link.heard.clear()
         if self.links.get(link.identity) is link:  # nothing may come before its welcome
             link.send(Ping())

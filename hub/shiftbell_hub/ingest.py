@@ -25,9 +25,10 @@ from shiftbell.wire.session import (
     Receipt,
     Time,
 )
-from shiftbell_hub import admission, history
-from shiftbell_hub.admission import Seat
+from shiftbell_hub import admission
+from shiftbell_hub.admission import Session
 from shiftbell_hub.gateway import AgentLink, Gateway
+from shiftbell_hub.history import add_chunks, add_records
 from shiftbell_hub.hub import Hub
 from shiftbell_hub.lead.successions import own_records
 from shiftbell_hub.tables.agents import agents
@@ -132,40 +133,40 @@ def _chunk_from(item: bytes) -> Chunk:
     return chunk
 
 
-def store_batch(tx: Tx, seat: Seat, batch: Batch, contents: Contents) -> Marks:
+def store_batch(tx: Tx, session: Session, batch: Batch, contents: Contents) -> Marks:
     """Gives the marks. A batch that does not start at them, such as a repeat, changes nothing."""
-    row = tx.execute(_MARKS, {"identity": seat.identity, "link_id": seat.link_id}).first()
+    row = tx.execute(_MARKS, {"identity": session.identity, "link_id": session.link_id}).first()
     if row is None:
         raise ConflictError("Its link has closed.")
     marks = admission.marks_from(row.marks)
     if marks != batch.after:
         return marks
 
-    history.add_chunks(tx, seat.env, seat.name, contents.chunks)
+    add_chunks(tx, session.env, session.name, contents.chunks)
     records: list[Record] = []
     for item in contents.records:
         if isinstance(item, Record):
             records.append(item)
         else:
-            _add_records(tx, seat, records)
+            _store_records(tx, session, records)
             records = []
             admission.add_agent_event(
-                tx, seat.env, seat.name, item.kind, item.message, noticed_at=item.time
+                tx, session.env, session.name, item.kind, item.message, noticed_at=item.time
             )
-    _add_records(tx, seat, records)
+    _store_records(tx, session, records)
     for why, rejected in contents.rejected[:MOST_REJECTIONS_TOLD]:
         body = {"item": b64encode(rejected).decode(), "in_batch": len(contents.rejected)}
-        admission.add_agent_event(tx, seat.env, seat.name, "rejected", why, **body)
+        admission.add_agent_event(tx, session.env, session.name, "rejected", why, **body)
 
     marks_now = msgspec.msgpack.encode(batch.through)
-    admission.update_seated(
-        tx, seat, {"marks": marks_now, "backlog": batch.backlog, "last_contact": tx.now}
+    admission.update_if_current(
+        tx, session, {"marks": marks_now, "backlog": batch.backlog, "last_contact": tx.now}
     )
     return batch.through
 
 
-def _add_records(tx: Tx, seat: Seat, records: list[Record]) -> None:
-    history.add_records(tx, seat.env, seat.name, own_records(tx, seat.env, seat.name, records))
+def _store_records(tx: Tx, session: Session, records: list[Record]) -> None:
+    add_records(tx, session.env, session.name, own_records(tx, session.env, session.name, records))
 
 
 class Ingest:
@@ -197,7 +198,7 @@ class Ingest:
                 if link.closed.is_set():
                     return
                 contents = await asyncio.to_thread(open_batch, batch)
-                marks = await self._hub.db.write(store_batch, link.seat, batch, contents)
+                marks = await self._hub.db.write(store_batch, link.session, batch, contents)
             rejections = tuple(why for why, _ in contents.rejected[:MOST_REJECTIONS_TOLD])
             link.send(Receipt(marks, round((monotonic() - arrived) * SECOND), rejections))
         except Exception as error:  # noqa: BLE001 - the agent keeps the batch, and is told why

@@ -16,9 +16,9 @@ from shiftbell.ledger import (
     decide,
     settle,
 )
-from shiftbell.records import Cause, Outcome, Record
+from shiftbell.records import Outcome, Record
 from shiftbell.times import Millis
-from shiftbell.triggers import Trigger, jitter_offset, trigger_of
+from shiftbell.triggers import Trigger, cause_of, jitter_offset, trigger_of
 from shiftbell_hub import queue_books, work
 from shiftbell_hub.deployments import Deployment, catalog
 from shiftbell_hub.history import add_records
@@ -46,7 +46,7 @@ class Ticker:
         self._trigger = trigger
         self._book = book
         self._ledger = book.ledger
-        self._cause: Cause = "every" if schedule.cron is None else "cron"
+        self._cause = cause_of(schedule)
         self._rules = Rules(schedule.catch_up, schedule.catch_up_window, deployment.paused_until)
         # An agent claims a tick ahead of time and then waits. An item starts at once.
         self._lag = CLAIM_AHEAD + jitter_offset(schedule, "")
@@ -191,8 +191,8 @@ def held_back_by(tx: Tx, deployment: Deployment) -> list[str]:
 
 def tickers(tx: Tx, env: str) -> list[Ticker]:
     queued = list(filter(has_queued_ticks, catalog(tx, env).queued))
-    books = queue_books.in_env(tx, env) if queued else {}
-    return [ticker for d in queued if (ticker := _ticker(tx, d, books.get(d.name)))]
+    by_name = queue_books.in_env(tx, env) if queued else {}
+    return [ticker for d in queued if (ticker := _ticker(tx, d, by_name.get(d.name)))]
 
 
 def next_due(tx: Tx, env: str) -> Millis | None:

@@ -3,15 +3,11 @@
 from sqlalchemy import select
 
 from shiftbell.observing.names import no_such_schedule
-from shiftbell_hub.environments import environment_names
+from shiftbell_hub.environments import environments_in
 from shiftbell_hub.tables.agents import agents, holdings
 from shiftbell_hub.tables.deployments import deployments, versions
 from shiftbell_hub.tables.history import chunks, summaries
 from shiftbell_hub.transaction import Tx
-
-
-def environments_in(tx: Tx, env: str | None) -> list[str]:
-    return [env] if env else environment_names(tx)
 
 
 def environments_with(tx: Tx, env: str | None, schedule: str) -> list[str]:

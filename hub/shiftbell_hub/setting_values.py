@@ -7,17 +7,12 @@ from shiftbell.errors import ConflictError, InvalidError, NotFoundError
 from shiftbell.variables import NAME, check_value
 from shiftbell.wording import listed, quoted
 from shiftbell_hub import variables, versions
+from shiftbell_hub.audit import audit
 from shiftbell_hub.deploying import Editor
-from shiftbell_hub.environments import environment_names
-from shiftbell_hub.history import add_event
+from shiftbell_hub.environments import environments_in
 from shiftbell_hub.keys import Keys
 from shiftbell_hub.transaction import Tx
 from shiftbell_hub.variables import EVERYWHERE, project_of
-
-
-def reach(tx: Tx, env: str | None) -> list[str]:
-    """The environments that a value serves."""
-    return [env] if env else environment_names(tx)
 
 
 def put(
@@ -53,7 +48,7 @@ def remove(tx: Tx, actor: str, env: str | None, name: str) -> Change:
     change = Change("secret" if old.sealed else "variable", name, "removed", "", env)
     change.message = f"Removed the {change.kind} {name} {_where(env)}."
     _audit(tx, actor, change, "removed")
-    for each in reach(tx, env):
+    for each in environments_in(tx, env):
         editor = Editor(tx, each, actor)
         if stopped := [d.name for d in editor.follow_values({name}) if d.problem]:
             change.warnings.append(f"Without it, {listed(stopped)} cannot run in {each}.")
@@ -83,6 +78,5 @@ def _where(env: str | None) -> str:
 
 
 def _audit(tx: Tx, actor: str, change: Change, deed: str) -> None:
-    message = f"{actor} {deed} the {change.kind} {change.name}."
-    for env in reach(tx, change.env):
-        add_event(tx, env, "audit", message, body={"by": actor, change.kind: change.name})
+    what = f"{deed} the {change.kind} {change.name}"
+    audit(tx, actor, change.env, what, about={change.kind: change.name})

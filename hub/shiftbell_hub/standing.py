@@ -15,7 +15,7 @@ from shiftbell_hub.transaction import Tx
 type _Needs = tuple[object, ...]  # equal for schedules that match the same agents
 
 
-class Standing:
+class Roster:
     """For all schedules, or only the named one. Use it only within its transaction."""
 
     def __init__(self, tx: Tx, env: str, name: str | None) -> None:

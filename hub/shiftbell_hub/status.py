@@ -22,8 +22,9 @@ from shiftbell.units import format_duration, format_size
 from shiftbell.wording import counted
 from shiftbell_hub.agents import Agent
 from shiftbell_hub.deployments import Deployment
-from shiftbell_hub.scope import environments_in, environments_with
-from shiftbell_hub.standing import Standing
+from shiftbell_hub.environments import environments_in
+from shiftbell_hub.scope import environments_with
+from shiftbell_hub.standing import Roster
 from shiftbell_hub.totals import read_summaries
 from shiftbell_hub.transaction import Tx
 
@@ -38,7 +39,7 @@ def report(tx: Tx, env: str | None, name: str | None) -> StatusReport:
     agents: list[AgentStatus] = []
     assessor = Assessor(tx.now)
     for each in environments_with(tx, env, name) if name else environments_in(tx, env):
-        survey = _Survey(Standing(tx, each, name), assessor, name)
+        survey = _Survey(Roster(tx, each, name), assessor, name)
         schedules += survey.schedules()
         agents += survey.agents()
     if name and not schedules:
@@ -51,27 +52,27 @@ def report(tx: Tx, env: str | None, name: str | None) -> StatusReport:
 class _Survey:
     """One environment: all of its schedules, or only the named one."""
 
-    def __init__(self, standing: Standing, assessor: Assessor, name: str | None) -> None:
-        self._standing, self._assessor, self._name = standing, assessor, name
-        self._env = standing.env
+    def __init__(self, roster: Roster, assessor: Assessor, name: str | None) -> None:
+        self._roster, self._assessor, self._name = roster, assessor, name
+        self._env = roster.env
         self._involved: set[str] = set()
         self._most_copies = None if name else COPIES_IN_OVERVIEW
-        self._summaries = read_summaries(standing.tx, self._env, name)
+        self._summaries = read_summaries(roster.tx, self._env, name)
         self._troubled = {
             name
-            for name, held in standing.holdings.items()
+            for name, held in roster.holdings.items()
             for holding in held.values()
             if holding.problem
         }
-        self._contact = {n: to_datetime(a.last_contact) for n, a in standing.agents.items()}
+        self._contact = {n: to_datetime(a.last_contact) for n, a in roster.agents.items()}
 
     def schedules(self) -> list[ScheduleStatus]:
-        standing = self._standing
+        roster = self._roster
         rows = [
             self._assessor.assess(self._deployed(deployment))
-            for deployment in standing.deployments.values()
+            for deployment in roster.deployments.values()
         ]
-        for name in standing.holdings.keys() - standing.deployments.keys():
+        for name in roster.holdings.keys() - roster.deployments.keys():
             if facts := self._held(name):
                 rows.append(self._assessor.assess(facts))
         if self._name and not rows:
@@ -82,8 +83,8 @@ class _Survey:
     def agents(self) -> list[AgentStatus]:
         """With one schedule, only the agents that `schedules` found to have a copy."""
         broken_files = defaultdict(list)
-        for name in self._troubled - self._standing.deployments.keys():
-            for holding in self._standing.holdings[name].values():
+        for name in self._troubled - self._roster.deployments.keys():
+            for holding in self._roster.holdings[name].values():
                 if holding.problem and not (holding.own or holding.version):
                     broken_files[holding.agent].append(of_unusable(name, holding.problem))
         return [
@@ -95,15 +96,15 @@ class _Survey:
                 backlog=agent.backlog,
                 concerns=[*broken_files.get(name, ()), *_of_agent(agent)],
             )
-            for name, agent in self._standing.agents.items()
+            for name, agent in self._roster.agents.items()
             if self._name is None or name in self._involved
         ]
 
     def _deployed(self, deployment: Deployment) -> Facts:
-        standing, name = self._standing, deployment.name
-        placement = standing.placements[name]
-        matching, queued = standing.matching(deployment), is_queued(deployment.schedule)
-        leader = standing.agents.get(placement.leader or "")
+        roster, name = self._roster, deployment.name
+        placement = roster.placements[name]
+        matching, queued = roster.matching(deployment), is_queued(deployment.schedule)
+        leader = roster.agents.get(placement.leader or "")
         # The agents whose own clocks start its runs.
         firing = [leader] if leader else [] if queued or placement.one_copy else matching
         summary = self._summaries.get(name, _NO_RECORDS)
@@ -116,7 +117,7 @@ class _Survey:
             if absent := [agent for agent in firing if not agent.connected]:
                 findings += self._of_silence(firing)
                 findings += self._of_versions(deployment, absent)
-        if not matching and (unmatched := standing.why_unmatched(deployment)):
+        if not matching and (unmatched := roster.why_unmatched(deployment)):
             findings.append(("unplaced", "error", unmatched))
         elif placement.why_not_armed and (placement.needs_attention or self._name):
             findings.append(
@@ -130,7 +131,7 @@ class _Survey:
             findings += failing_elsewhere(summary, [agent.name for agent in firing])
 
         copies = [self._copy(name, leader, "leader")] if leader else []
-        if standby := standing.agents.get(placement.standby or ""):
+        if standby := roster.agents.get(placement.standby or ""):
             copies.append(self._copy(name, standby, "standby"))
         role = "spare" if placement.one_copy else "active"
         for agent in matching:
@@ -150,14 +151,14 @@ class _Survey:
             copies=copies,
             matching_agents=len(matching),
             failover_armed=placement.failover_armed,
-            running=[run.run_id for run in standing.running.get(name, ())],
+            running=[run.run_id for run in roster.running.get(name, ())],
             expected_since=self._expected_since(name, firing, deployment.stored.changed_at),
             findings=findings,
         )
 
     def _held(self, name: str) -> Facts | None:
         """A host's own schedule, or one that an agent has not yet been told to drop."""
-        holders = self._standing.holders(name)
+        holders = self._roster.holders(name)
         if not self._name:  # what is left are documents that never loaded, shown by agent
             holders = [(agent, held) for agent, held in holders if held.own or held.version]
         if not holders:
@@ -181,13 +182,13 @@ class _Survey:
             summary=summary,
             copies=[self._copy(name, agent, "active") for agent in agents[: self._most_copies]],
             matching_agents=len(agents),
-            running=[run.run_id for run in self._standing.running.get(name, ())],
+            running=[run.run_id for run in self._roster.running.get(name, ())],
             expected_since=self._expected_since(name, agents),
             findings=findings,
         )
 
     def _copy(self, name: str, agent: Agent, role: str) -> Copy:
-        holding = self._standing.holdings[name].get(agent.name)
+        holding = self._roster.holdings[name].get(agent.name)
         self._involved.add(agent.name)
         return Copy(
             agent=agent.name,
@@ -202,7 +203,7 @@ class _Survey:
         self, name: str, firing: Sequence[Agent], changed_at: Millis = 0
     ) -> Millis | None:
         """Nothing is overdue on an agent that is out of touch, or has records yet to send."""
-        held = self._standing.holdings[name]
+        held = self._roster.holdings[name]
         for agent in firing:
             holding = held.get(agent.name)
             if holding and agent.connected and not (agent.backlog or holding.problem):
@@ -217,7 +218,7 @@ class _Survey:
         """An agent's problem blocks a schedule only if its runs depend on that agent."""
         agents_by_problem = defaultdict(list)
         able = {agent.name for agent in needed}
-        for agent, holding in self._standing.holdings[name].items():
+        for agent, holding in self._roster.holdings[name].items():
             if holding.problem:
                 agents_by_problem[holding.problem].append(agent)
                 able.discard(agent)
@@ -234,7 +235,7 @@ class _Survey:
 
     def _of_versions(self, deployment: Deployment, absent: Sequence[Agent]) -> Iterator[Finding]:
         """A connected agent has a change within a second, so only absent ones are worth a word."""
-        held = self._standing.holdings[deployment.name]
+        held = self._roster.holdings[deployment.name]
         behind = defaultdict(list)
         for agent in absent:
             holding = held.get(agent.name)
@@ -246,9 +247,9 @@ class _Survey:
             yield "waiting", "warning", message
 
     def _of_queue(self, name: str) -> Iterator[Finding]:
-        if firing := self._standing.held_back_by(name):
+        if firing := self._roster.held_back_by(name):
             yield "waiting", "warning", f"No tick is queued while {some(firing)} may fire it too."
-        if (queue := self._standing.queues.get(name)) and queue.waiting:
+        if (queue := self._roster.queues.get(name)) and queue.waiting:
             message = f"{counted(queue.waiting, 'run')} waiting in the queue. {queue.reason}"
             yield ("waiting", "warning", message) if queue.stuck else ("ok", "note", message)
 

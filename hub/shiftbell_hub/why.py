@@ -15,7 +15,7 @@ from shiftbell_hub import records, work
 from shiftbell_hub.agents import Agent
 from shiftbell_hub.deployments import Deployment, changes
 from shiftbell_hub.scope import environments_with
-from shiftbell_hub.standing import Standing
+from shiftbell_hub.standing import Roster
 from shiftbell_hub.tables.history import summaries
 from shiftbell_hub.transaction import Tx
 
@@ -25,7 +25,7 @@ MOST_RECORDS = 10_000  # of one tick
 def explanations(tx: Tx, request: Why) -> list[Explanation]:
     name, at = request.schedule, to_millis(request.at)
     found = [
-        explain(name, env, at, tx.now, _Inquiry(Standing(tx, env, name), request).evidence)
+        explain(name, env, at, tx.now, _Inquiry(Roster(tx, env, name), request).evidence)
         for env in environments_with(tx, request.env, name)
     ]
     where = f" in {request.env}" if request.env else ""
@@ -34,8 +34,8 @@ def explanations(tx: Tx, request: Why) -> list[Explanation]:
 
 
 class _Inquiry:
-    def __init__(self, standing: Standing, request: Why) -> None:
-        self._standing, self._tx, self._env = standing, standing.tx, standing.env
+    def __init__(self, roster: Roster, request: Why) -> None:
+        self._roster, self._tx, self._env = roster, roster.tx, roster.env
         self._name, self._agent = request.schedule, request.agent
 
     def evidence(self, at: Millis) -> Evidence:
@@ -51,7 +51,7 @@ class _Inquiry:
             forgotten=at <= self._forgotten_through(),
         )
         latest = changes(self._tx, self._env, self._name, limit=1, through=at)
-        holders = self._standing.holders(self._name)
+        holders = self._roster.holders(self._name)
         if latest and latest[0].deployment:
             self._add_deployment(evidence, latest[0].deployment, at)
         elif own := [(agent, held.own) for agent, held in holders if held.own]:
@@ -68,15 +68,15 @@ class _Inquiry:
     def _add_deployment(self, evidence: Evidence, then: Deployment, at: Millis) -> None:
         evidence.schedule, evidence.problem = then.resolved, then.problem
         evidence.paused = then.paused(at)
-        evidence.unplaced = self._standing.why_unmatched(then)
+        evidence.unplaced = self._roster.why_unmatched(then)
         if is_queued(then.schedule):
-            for name in self._standing.held_back_by(self._name):
+            for name in self._roster.held_back_by(self._name):
                 evidence.silent[name] = "has yet to hand this schedule over to the queue"
         else:
             evidence.every_agent = not then.needs_term
             # Any agent that holds it may have led then, whoever leads now.
-            holders = [agent for agent, _ in self._standing.holders(self._name)]
-            placement = self._standing.placements.get(self._name)
+            holders = [agent for agent, _ in self._roster.holders(self._name)]
+            placement = self._roster.placements.get(self._name)
             pair = (placement.leader, placement.standby) if placement and then.needs_term else ()
             paired = [agent for agent in holders if agent.name in pair]
             absent = [agent for agent in holders if not agent.connected and agent not in paired]
@@ -109,13 +109,13 @@ class _Inquiry:
         }
         running = {
             run.run_id: Underway(run.run_id, run.agent, run.started_at, self._caveat(run.agent))
-            for run in self._standing.running.get(self._name, ())
+            for run in self._roster.running.get(self._name, ())
             if run.scheduled_at == at and not records.of_run(self._tx, run.run_id, self._env)
         }
         return list((queued | running).values())
 
     def _caveat(self, name: str) -> str:
-        agent = self._standing.agents.get(name)
+        agent = self._roster.agents.get(name)
         if agent is None or agent.connected:
             return ""
         return f"That is as of {when(agent.last_contact)}, when {name} was last in touch."

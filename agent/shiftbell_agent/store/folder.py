@@ -49,11 +49,3 @@ def agent_key(folder: Path, copy: bytes | None) -> bytes:
     if not path.exists() or path.stat().st_size != KEY_BYTES:
         write_private(path, copy or os.urandom(KEY_BYTES))
     return path.read_bytes()
-
-
-def sync(path: Path) -> None:
-    file = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(file)
-    finally:
-        os.close(file)

@@ -6,10 +6,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from shiftbell.private_files import sync
 from shiftbell.records import Notice
 from shiftbell.times import Millis
 from shiftbell_agent.store import outbox
-from shiftbell_agent.store.folder import sync
 from shiftbell_agent.store.outbox import LANES, Lane
 from shiftbell_agent.store.schema import connect, connect_read_only, put_state, transaction
 

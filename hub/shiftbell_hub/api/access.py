@@ -65,7 +65,7 @@ async def create_token(hub: Hub, caller: Caller, request: CreateToken) -> NewTok
             name=request.name,
             expires_in=request.expires_in,
         )
-        audit(tx, caller, request.env, f"created the {request.role} token {made.id}")
+        audit(tx, caller.name, request.env, f"created the {request.role} token {made.id}")
         return made
 
     return await hub.db.write(create)
@@ -92,7 +92,7 @@ async def revoke_token(hub: Hub, caller: Caller, request: RevokeToken) -> Token:
             raise ConflictError(f"Several tokens have that name. Give one of their IDs: {ids}.")
         [token] = found
         tx.execute(update(tokens).where(tokens.c.id == token.id).values(revoked=True))
-        audit(tx, caller, token.env, f"revoked the token {token.name}")
+        audit(tx, caller.name, token.env, f"revoked the token {token.name}")
         tx.notify(TOKENS_CHANGED)
         return msgspec.structs.replace(_token(token), revoked=True)
 
@@ -110,7 +110,7 @@ async def enrol(hub: Hub, caller: Caller, request: Enrol) -> NewToken:
                 f"A host named {request.name} is already enrolled. Choose another --name, or "
                 f"first run `shiftbell token revoke {request.name}`."
             )
-        audit(tx, caller, caller.env, f"enrolled {request.name}")
+        audit(tx, caller.name, caller.env, f"enrolled {request.name}")
         return issue(tx, hub.pin, "agent", env=caller.env, name=request.name, host=request.name)
 
     return await hub.db.write(create)
@@ -126,7 +126,7 @@ async def create_environment(hub: Hub, caller: Caller, request: CreateEnvironmen
         if request.name in environment_names(tx):
             raise ConflictError(f"The environment {request.name} already exists.")
         tx.execute(insert(environments), {"name": request.name})
-        audit(tx, caller, request.name, "created the environment")
+        audit(tx, caller.name, request.name, "created the environment")
         tx.notify(ENVIRONMENTS_CHANGED)
         return _environments(tx, request.name)[0]
 
@@ -140,7 +140,12 @@ async def set_environment(hub: Hub, caller: Caller, request: SetEnvironment) -> 
         for kind, size in (("runs", request.runs_bytes), ("logs", request.logs_bytes)):
             if size is not None:
                 tx.execute(this.values({f"{kind}_bytes": size}))
-                audit(tx, caller, request.env, f"set the budget for {kind} to {format_size(size)}")
+                audit(
+                    tx,
+                    caller.name,
+                    request.env,
+                    f"set the budget for {kind} to {format_size(size)}",
+                )
         tx.notify(ENVIRONMENTS_CHANGED)
         return _environments(tx, request.env)[0]
 

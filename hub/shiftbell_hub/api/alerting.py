@@ -56,7 +56,7 @@ async def add_alert(hub: Hub, caller: Caller, request: AddAlert) -> Alert:
             caller.require_env(old.env)
         row = {"name": name, "env": env, "url": hub.keys.seal(url), "service": service}
         tx.upsert(receivers, row | {"next_attempt_at": tx.now})
-        audit(tx, caller, env, f"set the alert {name}")
+        audit(tx, caller.name, env, f"set the alert {name}")
         tx.notify(ALERTS_CHANGED)
         return _require(tx, caller, name)
 
@@ -86,7 +86,7 @@ async def remove_alert(hub: Hub, caller: Caller, request: RemoveAlert) -> Alert:
         alert = _require(tx, caller, request.name)
         tx.execute(delete(receivers).where(receivers.c.name == alert.name))
         tx.execute(delete(deliveries).where(deliveries.c.receiver == alert.name))
-        audit(tx, caller, alert.env, f"removed the alert {alert.name}")
+        audit(tx, caller.name, alert.env, f"removed the alert {alert.name}")
         return alert
 
     return await hub.db.write(remove)
@@ -100,6 +100,6 @@ async def set_grace(hub: Hub, caller: Caller, request: SetGrace) -> None:
         if agent_named(tx, env, agent) is None:
             raise NotFoundError(f"There is no agent {agent!r} in {env}.")
         tx.upsert(graces, {"env": env, "agent": agent, "grace": grace})
-        audit(tx, caller, env, f"set the grace period of {agent} to {format_duration(grace)}")
+        audit(tx, caller.name, env, f"set the grace period of {agent} to {format_duration(grace)}")
 
     await hub.db.write(change)

@@ -6,8 +6,8 @@ from collections.abc import AsyncGenerator
 from shiftbell.api.seeing import Event, Events
 from shiftbell_hub import events
 from shiftbell_hub.endpoints import serves
+from shiftbell_hub.environments import environments_in
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.scope import environments_in
 from shiftbell_hub.tokens import Caller
 from shiftbell_hub.usage import last_seq
 

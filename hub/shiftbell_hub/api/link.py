@@ -28,17 +28,17 @@ async def batch(hub: Hub, link: AgentLink, message: Batch) -> None:
 
 @on_message(Health)
 async def health(hub: Hub, link: AgentLink, message: Health) -> None:
-    await hub.db.write(reports.keep_health, link.seat, message, link.last_contact)
+    await hub.db.write(reports.keep_health, link.session, message, link.last_contact)
 
 
 @on_message(Holdings)
 async def holdings(hub: Hub, link: AgentLink, message: Holdings) -> None:
-    await hub.db.write(reports.keep_holdings, link.seat, message)
+    await hub.db.write(reports.keep_holdings, link.session, message)
 
 
 @on_message(RunsInFlight)
 async def runs_in_flight(hub: Hub, link: AgentLink, message: RunsInFlight) -> None:
-    await hub.db.write(reports.keep_runs, link.seat, message)
+    await hub.db.write(reports.keep_runs, link.session, message)
 
 
 @background
@@ -49,5 +49,7 @@ async def keep_last_contacts(hub: Hub) -> None:
         await asyncio.sleep(CONTACT_WRITE_SECONDS)
         since, written_at = written_at, hub.clock.monotonic()
         links = hub.part(Gateway).links.values()
-        if contacts := [(link.seat, link.last_contact) for link in links if link.heard_at >= since]:
+        if contacts := [
+            (link.session, link.last_contact) for link in links if link.heard_at >= since
+        ]:
             await hub.db.write(admission.note_contacts, contacts)

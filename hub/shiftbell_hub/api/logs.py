@@ -13,8 +13,9 @@ from shiftbell.wording import quoted
 from shiftbell_hub import chunks
 from shiftbell_hub.chunks import Page, StoredChunk
 from shiftbell_hub.endpoints import serves
+from shiftbell_hub.environments import environments_in
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.scope import environments_in, environments_with
+from shiftbell_hub.scope import environments_with
 from shiftbell_hub.tokens import Caller
 from shiftbell_hub.transaction import Tx
 from shiftbell_hub.usage import last_seq

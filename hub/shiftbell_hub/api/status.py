@@ -17,8 +17,9 @@ from shiftbell_hub import metrics, status, versions, why
 from shiftbell_hub.agents import holdings_in
 from shiftbell_hub.deployments import deployed
 from shiftbell_hub.endpoints import serves
+from shiftbell_hub.environments import environments_in
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.scope import environments_in, environments_with
+from shiftbell_hub.scope import environments_with
 from shiftbell_hub.tokens import Caller
 from shiftbell_hub.transaction import Tx
 

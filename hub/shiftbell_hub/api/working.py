@@ -10,7 +10,7 @@ from shiftbell.wire.work import GiveBack, Take
 from shiftbell_hub import invoking, queue_ticks, reactions, work, work_upkeep
 from shiftbell_hub.dispatcher import Dispatcher
 from shiftbell_hub.endpoints import background, serves
-from shiftbell_hub.environments import environment_names
+from shiftbell_hub.environments import environments_in
 from shiftbell_hub.gateway import AgentLink, on_close, on_message, on_open
 from shiftbell_hub.hub import Hub
 from shiftbell_hub.stale import Stale
@@ -47,7 +47,7 @@ async def cancel(hub: Hub, caller: Caller, request: Cancel) -> Cancelled:
 @serves(ListQueue)
 async def list_queue(hub: Hub, caller: Caller, request: ListQueue) -> list[QueueItem]:
     def read(tx: Tx) -> list[QueueItem]:
-        envs = [request.env] if request.env else environment_names(tx)
+        envs = environments_in(tx, request.env)
         found = [
             item for env in envs for item in work.items(tx, env, request.schedule, request.limit)
         ]

@@ -8,9 +8,10 @@ from shiftbell.lead.placing import Policy, settle
 from shiftbell.lead.standing import Standing
 from shiftbell.lead.term import AgentId
 from shiftbell.lead.watch import Presence
-from shiftbell_hub.deployments import Catalog, Deployment, catalog, matches
+from shiftbell_hub.deployments import Catalog, Deployment, catalog
 from shiftbell_hub.lead import contacts, standings, successions
 from shiftbell_hub.lead.contacts import Contact
+from shiftbell_hub.matching import matches
 from shiftbell_hub.transaction import Tx
 
 _UNLED = Standing()

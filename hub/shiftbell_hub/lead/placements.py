@@ -9,8 +9,9 @@ from shiftbell.lead.standing import Standing
 from shiftbell.lead.term import AgentId
 from shiftbell.wording import listed
 from shiftbell_hub.agents import Agent, Holding, agent_with, agents_in, holdings_in
-from shiftbell_hub.deployments import Deployment, catalog, deployed, matches
+from shiftbell_hub.deployments import Deployment, catalog, deployed
 from shiftbell_hub.lead import contacts, standings
+from shiftbell_hub.matching import matches
 from shiftbell_hub.transaction import Tx
 
 MOST_NAMES_SHOWN = 5

@@ -12,10 +12,11 @@ from shiftbell.lead.timings import Timings
 from shiftbell.lead.watch import CONNECTED, PRESENT
 from shiftbell.wording import quoted
 from shiftbell_hub.agents import agent_named
-from shiftbell_hub.deployments import matches, require
+from shiftbell_hub.deployments import require
 from shiftbell_hub.history import add_event
 from shiftbell_hub.lead import standings
 from shiftbell_hub.lead.desk import Desk
+from shiftbell_hub.matching import matches
 from shiftbell_hub.transaction import Tx
 
 type Progress = Literal["leads", "waits", "dropped"]

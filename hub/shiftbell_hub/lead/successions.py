@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 from msgspec.structs import replace
 from sqlalchemy import delete, func, select, update
@@ -11,9 +10,9 @@ from shiftbell.lead.standing import Cause, Standing
 from shiftbell.ledger import FOREVER
 from shiftbell.records import Record
 from shiftbell.times import DAY, Millis
-from shiftbell.triggers import Trigger, trigger_of
-from shiftbell_hub import history
+from shiftbell.triggers import Trigger, cause_of, trigger_of
 from shiftbell_hub.deployments import Deployment, catalog
+from shiftbell_hub.history import add_event, add_records
 from shiftbell_hub.records import of_schedule
 from shiftbell_hub.tables.agents import holdings, runs_in_flight
 from shiftbell_hub.tables.history import records as stored
@@ -57,7 +56,7 @@ def record(
         "term": row.term.number,
     }
     message = f"{leader} leads {schedule}{because}."
-    history.add_event(tx, env, "deployment", message, schedule, leader, body)
+    add_event(tx, env, "deployment", message, schedule, leader, body)
     if after is None:
         return
     here = lost_leads.c.env == env, lost_leads.c.schedule == schedule
@@ -71,7 +70,7 @@ def record(
     released = before.term.leader is None
     if deployment and not released and (trigger := _trigger(deployment)):
         unknown = list(_unknown(tx, deployment, trigger, before, after, previous))
-        history.add_records(tx, env, previous, unknown)
+        add_records(tx, env, previous, unknown)
 
 
 def end_losses(tx: Tx, env: str, schedule: str) -> None:
@@ -129,7 +128,7 @@ def _unknown(
 ) -> Iterator[Record]:
     """Rule 6: the ticks that were the old leader's, and of which it has said nothing."""
     through = min(through, tx.now + DAY)
-    cause: Literal["cron", "every"] = "every" if deployment.schedule.cron is None else "cron"
+    cause = cause_of(deployment.schedule)
     message = f"{agent} lost the lead before it reported on this tick. It may have run there."
 
     def unknown(tick: Millis | None) -> Record:
