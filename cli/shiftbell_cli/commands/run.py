@@ -6,7 +6,7 @@ import click
 
 from shiftbell.errors import InvalidError
 from shiftbell.times import DAY, Millis
-from shiftbell_cli.printing import json_option, warn
+from shiftbell_cli.printing import busy, json_option, warn
 from shiftbell_cli.types import DURATION, EXISTING_PATH, FOLDER, PAIR, SIZE, TIME
 
 
@@ -60,12 +60,13 @@ def command(
     from shiftbell_agent.schedule_files import ScheduleFiles
 
     files = ScheduleFiles(paths, dict(variables))
-    files.read()
+    with busy("Reading documents"):
+        files.read()
     files.check()
     if not files.jobs:
         raise InvalidError(f"There is no schedule in {paths[0]}. `shiftbell init NAME` writes one.")
-    for unused in files.unused_variables():
-        warn(f"--set {unused} has no effect: no schedule here uses {{{{{unused}}}}}.")
+    for warning in files.warnings():
+        warn(warning)
     if dry_run:
         from shiftbell_cli.dry_run import show_forecast
 
