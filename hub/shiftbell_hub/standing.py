@@ -10,6 +10,7 @@ from shiftbell_hub.agents import Agent, Holding, Running, agents_in, holdings_in
 from shiftbell_hub.deployments import Deployment, catalog, deployed
 from shiftbell_hub.lead.placements import placements
 from shiftbell_hub.matching import matches, why_unmatched
+from shiftbell_hub.queue_ticks import has_queued_ticks
 from shiftbell_hub.transaction import Tx
 
 type _Needs = tuple[object, ...]  # equal for schedules that match the same agents
@@ -45,6 +46,9 @@ class Roster:
         return work.summaries(self.tx, self.env)
 
     def held_back_by(self, name: str) -> list[str]:
+        deployment = self.deployments.get(name)
+        if not (deployment and has_queued_ticks(deployment)):
+            return []  # its book may be one that an earlier deployment left
         return queue_books.awaited_names(self.tx, self.env, self._books.get(name))
 
     @cached_property
