@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
-"""One real hub with thousands of agents in pairs, each leading a schedule that runs once a minute.
+"""One real hub with thousands of agents, each leading a schedule that runs once a minute.
 
+They form a chain: each is the standby of the one before it, so one more agent ends the chain.
 The scenes: joining, the steady state with its pages, a hub that is killed and restarted, a tenth
 of the agents coming back with a day's backlog each, and a twentieth of the leaders dying at once.
 No scene waits for ever: one that runs out of time says how far it got.
@@ -16,6 +17,7 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from itertools import batched, pairwise
 
 import aiohttp
 import uvloop
@@ -44,6 +46,11 @@ async def until_all(items, test, patience=PATIENCE):
     return f"{passed:,} of {len(items):,} after {time.monotonic() - began:.1f} s"
 
 
+def requirement_of(number):
+    """A label that only this agent and the next have. The first by name leads."""
+    return {("even", "odd")[number % 2]: str(number)}
+
+
 def is_connected(agent):
     return agent.link.connected
 
@@ -70,20 +77,24 @@ class Scenes:
                 name=f"plant/job-{n}",
                 cron=f"{self.source.randrange(60)} * * * * ?",
                 command="true",
-                requirements={"cell": str(n // 2)},
+                requirements=requirement_of(n),
             )
             for n in range(self.size)
         ]
         token = (await self.site.client.create_token("agent", ENV)).token
         self.fleet = Fleet(self.site.url, token, self.source)
-        self.agents = [Agent(self.fleet, n, {"cell": str(n // 2)}) for n in range(self.size)]
-        away = self.size // 20 * 2  # whole pairs
-        self.returning, self.live = self.agents[:away], self.agents[away:]
+        self.agents = [
+            Agent(self.fleet, n, requirement_of(n) | requirement_of(n - 1))
+            for n in range(self.size + 1)
+        ]
+        away = self.size // 10
+        self.returning, self.live = self.agents[-away - 1 : -1], self.agents[: -away - 1]
         gc.freeze()  # or this process would pause to look through its agents, and blame the hub
         for agent in self.agents:
             agent.start()
         say(f"Joined: {await until_all(self.agents, is_connected)}")
-        await self.site.client.apply(schedules, deploy_to=ENV)
+        for some in batched(schedules, 500, strict=False):
+            await self.site.client.apply(list(some), deploy_to=ENV)
         say(f"Deployed, then paired: {await until_all(self.agents, has_standbys)}")
         gc.freeze()
 
@@ -167,11 +178,9 @@ class Scenes:
         return sum(sum(agent.store.confirmed.values()) for agent in self.returning)
 
     async def deaths(self):
-        cells = zip(self.live[::2], self.live[1::2], strict=True)
-        pairs = self.source.sample([pair for pair in cells if pair[0].leads], self.size // 20)
+        pairs = self.source.sample(list(pairwise(self.live))[::3], self.size // 20)
         for leader, _ in pairs:
             leader.stop()
-        self.live = [agent for agent in self.live if agent.member.me in self.fleet.up]
         heirs = [standby for _, standby in pairs]
         led = await until_all(heirs, lambda heir: heir.leads == heir.schedules.keys())
         say(f"Leaders died at once, and their standbys led: {led}")
@@ -182,7 +191,7 @@ class Scenes:
         metrics = await self.site.client.metrics(since=datetime.now(UTC) - timedelta(hours=1))
         stored = {each.schedule: each.runs for each in metrics}
         made = Counter(schedule for schedule, _ in self.fleet.runs.elements())
-        names = {name for agent in self.live for name in agent.schedules}
+        names = {agent.own for agent in self.live}
         wrong = [name for name in names if stored.get(name, 0) != made[name]]
         twice = sum(count > 1 for count in self.fleet.runs.values())
         say(
@@ -196,7 +205,7 @@ class Scenes:
 
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--agents", type=int, default=5000, help="an even number, 100 or more")
+    parser.add_argument("--agents", type=int, default=5000, help="100 or more")
     parser.add_argument("--quick", action="store_const", dest="agents", const=200)
     parser.add_argument("--postgres", action="store_true", help="start PostgreSQL, and use it")
     parser.add_argument("--seed", type=int, default=random.randrange(2**32))

@@ -89,7 +89,8 @@ class Agent:
     save = give_up = nothing
 
     def __init__(self, fleet, number, labels):
-        self.name, self._number, self._fleet = f"line-{number}", number, fleet
+        self.name, self._number, self._fleet = f"line-{number:06}", number, fleet
+        self.own = f"plant/job-{number}"  # the schedule that it is meant to lead
         self.store = MemoryStore(fleet.source.randbytes(32))
         dialer = Dialer(fleet.url, fleet.token)
         self._uplink = Uplink(self.store, dialer, self.name, labels, CLOCK, nothing)
@@ -123,10 +124,9 @@ class Agent:
 
     def remember(self, runs):
         """Put copies of these runs in the outbox, as its own."""
-        schedule = sorted(self.schedules)[self._number % len(self.schedules)]
         self.store.add(
             *(
-                replace(item, run_id=f"{item.run_id[:-8]}{self._number:08x}", schedule=schedule)
+                replace(item, run_id=f"{item.run_id[:-8]}{self._number:08x}", schedule=self.own)
                 for item in chain.from_iterable(runs)
             )
         )

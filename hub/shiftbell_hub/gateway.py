@@ -32,6 +32,9 @@ from shiftbell_hubclient.channel import MAX_FRAME_BYTES, Channel
 
 log = logging.getLogger(__name__)
 
+# So that a whole fleet that dials at once does not queue ahead of all other work on the store.
+GREETED_AT_ONCE = 32
+
 type Hook = Callable[[Hub, AgentLink], Awaitable[None]]
 type Handler[M] = Callable[[Hub, AgentLink, M], Awaitable[None]]
 
@@ -90,6 +93,7 @@ class AgentLink:
 class Gateway:
     # Real seconds, whatever the clock says: they time a real socket.
     hello_within: float = 30
+    turn_within: float = 40  # less than an agent waits, so none is greeted after it has left
     silence_limit: float = 75
     probe_within: float = 15
 
@@ -98,6 +102,7 @@ class Gateway:
         self._hub = hub
         self._newest: dict[str, AgentLink] = {}  # the newest of each identity, open or not yet
         self._by_id: dict[str, AgentLink] = {}
+        self._turns = asyncio.Semaphore(GREETED_AT_ONCE)
         self._probing: set[AgentLink] = set()
         self._doubled: set[AgentLink] = set()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -145,11 +150,19 @@ class Gateway:
             hello = await channel.receive(self.hello_within)
             if not isinstance(hello, Hello) or not hello.name:
                 raise InvalidError("A link must start with a greeting that names the agent.")
-            await self._hub.part(Tokens).require_name(caller, hello.name)
-            await self._hold(AgentLink(self._hub, caller, env, hello, channel), hello, channel)
+            link = AgentLink(self._hub, caller, env, hello, channel)
+            await self._take_turn()
+            await self._hold(link, hello, channel)
         except ShiftbellError as error:
             channel.send(Refusal(str(error)))
         await channel.close()
+
+    async def _take_turn(self) -> None:
+        """`_open` gives it back."""
+        try:
+            await asyncio.wait_for(self._turns.acquire(), self.turn_within)
+        except TimeoutError:
+            raise UnavailableError("Many others are ahead of it. This passes by itself.") from None
 
     async def _hold(self, link: AgentLink, hello: Hello, channel: Channel) -> None:
         """Open the agent's session, serve it, and end it."""
@@ -164,7 +177,13 @@ class Gateway:
 
     async def _open(self, link: AgentLink, hello: Hello) -> None:
         hub = self._hub
-        answer = await hub.db.write(admission.admit, link.session, hello, link.last_contact, hub.id)
+        try:
+            await hub.part(Tokens).require_name(link.caller, link.name)
+            answer = await hub.db.write(
+                admission.admit, link.session, hello, link.last_contact, hub.id
+            )
+        finally:
+            self._turns.release()
         if isinstance(answer, Refusal):
             raise ConflictError(answer.reason)
         earlier, self._newest[link.identity] = self._newest.get(link.identity), link

@@ -28,7 +28,7 @@ from shiftbell.wire.session import (
 from shiftbell_agent import uplink as uplink_module
 from shiftbell_agent.link import Pacing
 from shiftbell_hub.agents import agent_named, runs_in
-from shiftbell_hub.gateway import Gateway
+from shiftbell_hub.gateway import GREETED_AT_ONCE, Gateway
 from shiftbell_hubclient.dialer import Dialer
 from tests.support.clock import START, ManualClock
 from tests.support.hubs import another_hub
@@ -121,6 +121,20 @@ async def test_a_revoked_token_cuts_the_link_and_nothing_is_dropped(hub, client,
     assert await stored.runs() == []
     fresh = await client.create_token("agent", "devtest")
     async with linked(store, hub.url, fresh.token) as uplink:
+        await flushed(uplink)
+    assert await stored.runs() == [0]
+
+
+@sqlite_only
+async def test_an_agent_behind_a_crowd_is_told_so_and_gets_in_later(hub, token, store, stored):
+    gateway = hub.part(Gateway)
+    gateway.turn_within = 0.01
+    for _ in range(GREETED_AT_ONCE):
+        await gateway._turns.acquire()  # as if other greetings took for ever
+    await fill(store, [0])
+    async with linked(store, hub.url, token) as uplink:
+        await until_said(uplink, "others are ahead")
+        gateway._turns.release()
         await flushed(uplink)
     assert await stored.runs() == [0]
 
