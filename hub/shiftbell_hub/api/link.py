@@ -10,6 +10,7 @@ from shiftbell_hub.endpoints import background, mounts
 from shiftbell_hub.gateway import AgentLink, Gateway, on_message
 from shiftbell_hub.hub import Hub
 from shiftbell_hub.ingest import Ingest
+from shiftbell_hub.newest_runs import NewestRuns
 
 CONTACT_WRITE_SECONDS = 10
 
@@ -38,7 +39,7 @@ async def holdings(hub: Hub, link: AgentLink, message: Holdings) -> None:
 
 @on_message(RunsInFlight)
 async def runs_in_flight(hub: Hub, link: AgentLink, message: RunsInFlight) -> None:
-    await hub.db.write(reports.keep_runs, link.session, message)
+    await hub.part(NewestRuns).receive(link, message)
 
 
 @background
