@@ -103,7 +103,7 @@ async def main(options):
     ):
         async with factory_in(
             folder,
-            pace=PACE,
+            pace=options.pace,
             hubs=2 if server else 1,
             database=server and await new_database(server),
             small_disks=not options.no_mounts,
@@ -135,6 +135,7 @@ if __name__ == "__main__":
     parser.add_argument("--faults", type=int, default=1000)
     parser.add_argument("--quick", dest="faults", action="store_const", const=70)
     parser.add_argument("--seed", type=int, default=random.randrange(10**9))
+    parser.add_argument("--pace", type=float, default=PACE, help="multiplies the waits for silence")
     parser.add_argument("--two-hubs", action="store_true", help="on PostgreSQL")
     parser.add_argument("--no-mounts", action="store_true", help="writes fail, but no disk fills")
     parser.add_argument("--patience", type=float, default=90, help="seconds for things to settle")
