@@ -36,10 +36,6 @@ class Ledger(Struct, frozen=True, array_like=True, gc=False):
     # Where the cursor stood each time the clock was set back.
     left_at: tuple[Millis, ...] = ()
 
-    @property
-    def highest_claim(self) -> Millis | None:
-        return self.claimed[-1][1] if self.claimed else None
-
 
 class Permit(Struct, frozen=True):
     """The ticks that this agent may run: `after < tick <= through`. None leaves an end open."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Row, delete, func, select, update
 
-from shiftbell.api.seeing import Reader
+from shiftbell.api.readers import Reader
 from shiftbell.errors import ConflictError, InvalidError, NotFoundError
 from shiftbell.records import Outcome
 from shiftbell.times import Millis, to_datetime

@@ -9,23 +9,25 @@ from typing import Any
 from msgspec.structs import replace
 
 from shiftbell.api.base import Feed
-from shiftbell.api.seeing import (
+from shiftbell.api.readers import (
     LONGEST_WAIT_SECONDS,
     Acknowledge,
+    ListReaders,
+    ReadRecords,
+    RemoveReader,
+    RewindReader,
+    SkipReader,
+)
+from shiftbell.api.seeing import (
     Event,
     Events,
     GetRun,
     Line,
-    ListReaders,
     ListSchedules,
     Logs,
     Metrics,
-    ReadRecords,
-    RemoveReader,
-    RewindReader,
     RunLines,
     RunRecord,
-    SkipReader,
     Status,
     Why,
 )

@@ -31,7 +31,7 @@ async def restart(rig, *jobs, after=0):
 async def test_a_tick_is_claimed_early_but_never_starts_early(rig):
     await rig.give(EACH_SECOND)
     await rig.advance(SECOND - 1)
-    assert rig.scheduler.ledger("plant/pulse").highest_claim == START + SECOND
+    assert rig.scheduler.ledger("plant/pulse").claimed[-1][1] == START + SECOND
     assert rig.records() == []
     await rig.advance(1)
     [record] = rig.records()

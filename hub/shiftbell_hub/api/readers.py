@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from shiftbell.api.seeing import (
+from shiftbell.api.readers import (
     Acknowledge,
     Batch,
     Entry,
