@@ -13,7 +13,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from outbox_bench import cpu_seconds, spread
+from benching import cpu_seconds, spread
 from shiftbell.api.deploying import DeploymentSpec
 from shiftbell.clock import Clock
 from shiftbell.schedule import Schedule
