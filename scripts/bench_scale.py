@@ -68,8 +68,18 @@ def take_waits(agents):
 
 
 class Scenes:
-    def __init__(self, site, source, size):
-        self.site, self.source, self.size = site, source, size
+    def __init__(self, site, options):
+        self.site, self.source = site, random.Random(options.seed)
+        self.size, self.seconds = options.agents, options.seconds
+
+    async def play(self):
+        names = "join", "steady", "pages", "restart", "backlogs", "audit", "deaths"
+        try:
+            async with asyncio.timeout(self.seconds):
+                for name in names:
+                    await getattr(self, name)()
+        except TimeoutError:
+            say(f"Out of time in the scene {name}. Give it more with --seconds.")
 
     async def join(self):
         schedules = [
@@ -181,8 +191,7 @@ class Scenes:
         pairs = self.source.sample(list(pairwise(self.live))[::3], self.size // 20)
         for leader, _ in pairs:
             leader.stop()
-        heirs = [standby for _, standby in pairs]
-        led = await until_all(heirs, lambda heir: heir.leads == heir.schedules.keys())
+        led = await until_all(pairs, lambda pair: pair[0].own in pair[1].leads)
         say(f"Leaders died at once, and their standbys led: {led}")
 
     async def audit(self):
@@ -208,6 +217,7 @@ async def main():
     parser.add_argument("--agents", type=int, default=5000, help="100 or more")
     parser.add_argument("--quick", action="store_const", dest="agents", const=200)
     parser.add_argument("--postgres", action="store_true", help="start PostgreSQL, and use it")
+    parser.add_argument("--seconds", type=int, default=200, help="for all scenes together")
     parser.add_argument("--seed", type=int, default=random.randrange(2**32))
     options = parser.parse_args()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -220,14 +230,7 @@ async def main():
             server = stack.enter_context(postgres_server(durable=True))
             database = ["--database", await new_database(server)]
         async with site_with_hub(*database) as site:
-            scenes = Scenes(site, random.Random(options.seed), options.agents)
-            await scenes.join()
-            await scenes.steady()
-            await scenes.pages()
-            await scenes.restart()
-            await scenes.backlogs()
-            await scenes.audit()
-            await scenes.deaths()
+            await Scenes(site, options).play()
 
 
 if __name__ == "__main__":

@@ -1,12 +1,12 @@
 """Asking about agents: who there is, who is connected to any hub, and what they last said."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Select, bindparam, select
+from sqlalchemy import Select, and_, bindparam, select
 
 from shiftbell.schedule import Schedule
 from shiftbell.times import Millis
@@ -82,6 +82,17 @@ def agents_in(tx: Tx, env: str | None = None) -> list[Agent]:
     """By environment and name, without those that were removed."""
     found = _PRESENT if env is None else _PRESENT.where(agents.c.env == env)
     return _fetch(tx, found.order_by(agents.c.env, agents.c.name))
+
+
+def agents_around(
+    tx: Tx, env: str, schedule: str, label: tuple[str, str], identities: Collection[str]
+) -> list[Agent]:
+    """At least those that hold the schedule, have the label or are among `identities`, by name."""
+    holders = select(holdings.c.identity).where(holdings.c.schedule == schedule)
+    quoted = (msgspec.json.encode(text).decode() for text in label)
+    wanted = and_(*(agents.c.labels.contains(text, autoescape=True) for text in quoted))
+    wanted |= agents.c.identity.in_(holders) | agents.c.identity.in_(identities)
+    return _fetch(tx, _PRESENT.where(agents.c.env == env, wanted).order_by(agents.c.name))
 
 
 def agent_named(tx: Tx, env: str, name: str) -> Agent | None:

@@ -8,7 +8,7 @@ from shiftbell.wire.features import FEATURES, missing_features
 from shiftbell_hub import queue_books, work
 from shiftbell_hub.agents import Agent, Holding, Running, agents_in, holdings_in, runs_in
 from shiftbell_hub.deployments import Deployment, catalog, deployed
-from shiftbell_hub.lead.placements import placements
+from shiftbell_hub.lead.placements import agents_concerned, placements
 from shiftbell_hub.matching import matches, why_unmatched
 from shiftbell_hub.queue_ticks import has_queued_ticks
 from shiftbell_hub.transaction import Tx
@@ -21,7 +21,7 @@ class Roster:
 
     def __init__(self, tx: Tx, env: str, name: str | None) -> None:
         self.tx, self.env, self._name = tx, env, name
-        self.agents = {agent.name: agent for agent in agents_in(tx, env)}
+        self.agents = {agent.name: agent for agent in agents_concerned(tx, env, name)}
         self.deployments = {each.name: each for each in deployed(tx, env, name)}
         self._rarest = catalog(tx, env).rarest
         self.holdings: dict[str, dict[str, Holding]] = defaultdict(dict)  # by schedule and agent
@@ -67,7 +67,8 @@ class Roster:
     def why_unmatched(self, deployment: Deployment) -> str | None:
         needs = self._needs(deployment)
         if needs not in self._unmatched:
-            self._unmatched[needs] = why_unmatched(deployment.schedule, self.agents.values())
+            agents = agents_in(self.tx, self.env) if self._name else self.agents.values()
+            self._unmatched[needs] = why_unmatched(deployment.schedule, agents)
         return self._unmatched[needs]
 
     def holders(self, name: str) -> list[tuple[Agent, Holding]]:

@@ -12,7 +12,7 @@ from shiftbell.observing.words import when
 from shiftbell.times import Millis, to_millis
 from shiftbell.wording import counted
 from shiftbell_hub import records, work
-from shiftbell_hub.agents import Agent
+from shiftbell_hub.agents import Agent, agent_named
 from shiftbell_hub.deployments import Deployment, changes
 from shiftbell_hub.scope import environments_with
 from shiftbell_hub.standing import Roster
@@ -115,7 +115,7 @@ class _Inquiry:
         return list((queued | running).values())
 
     def _caveat(self, name: str) -> str:
-        agent = self._roster.agents.get(name)
+        agent = agent_named(self._tx, self._env, name)
         if agent is None or agent.connected:
             return ""
         return f"That is as of {when(agent.last_contact)}, when {name} was last in touch."

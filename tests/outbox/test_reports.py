@@ -3,13 +3,15 @@
 import pytest
 
 from shiftbell.times import DAY, MINUTE, SECOND, to_datetime
+from shiftbell.wire.session import Health, Hello, identity_of
 from shiftbell_agent import reporter
 from shiftbell_agent.uplink import Uplink
-from shiftbell_hub.agents import holdings_in, runs_in
+from shiftbell_hub.agents import agents_around, holdings_in, runs_in
+from shiftbell_hubclient.dialer import Dialer
 from tests.support.clock import START, ManualClock
 from tests.support.outboxes import SCHEDULE, fill, flushed
 from tests.support.rig import Gate, Rig, job
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
 
 
 @pytest.fixture
@@ -75,3 +77,20 @@ async def test_after_days_away_last_success_goes_by_run_time_and_last_contact_do
     (status,) = (await client.status(SCHEDULE)).schedules
     assert status.last_success == to_datetime(START)
     assert status.copies[0].last_contact == to_datetime(START + 3 * DAY)
+
+
+async def test_one_schedules_agents_are_found_without_reading_the_fleet(hub, rig, token):
+    async def found(schedule, label, identities=()):
+        agents = await hub.db.read(agents_around, "devtest", schedule, label, identities)
+        return [agent.name for agent in agents]
+
+    await rig.give(job(SCHEDULE))
+    await holdings_become(hub, SCHEDULE)
+    key, odd = b"k" * 32, '50% "ü" \\_/'
+    async with Dialer(hub.url, token) as dialer, dialer.dial(PATIENCE) as (channel, _):
+        channel.send(Hello(1, 1, key, "a", "line-2", "1.0", {"cell": odd}, (), Health(START)))
+        await channel.receive(PATIENCE)
+    assert await found("a/b", ("cell", odd)) == ["line-2"]
+    assert await found("a/b", ("cell", "%")) == []
+    assert await found(SCHEDULE, ("cell", "9")) == ["line-1"]
+    assert await found("a/b", ("cell", "9"), {identity_of(key)}) == ["line-2"]

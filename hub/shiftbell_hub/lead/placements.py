@@ -8,7 +8,7 @@ from shiftbell.api.leading import Copy, CopyState, FleetRole, Placement
 from shiftbell.lead.standing import Standing
 from shiftbell.lead.term import AgentId
 from shiftbell.wording import listed
-from shiftbell_hub.agents import Agent, Holding, agent_with, agents_in, holdings_in
+from shiftbell_hub.agents import Agent, Holding, agent_with, agents_around, agents_in, holdings_in
 from shiftbell_hub.deployments import Deployment, catalog, deployed
 from shiftbell_hub.lead import contacts, standings
 from shiftbell_hub.matching import matches
@@ -24,6 +24,14 @@ class _Obstacle(NamedTuple):
     needs_attention: bool = False
 
 
+def agents_concerned(tx: Tx, env: str, name: str | None) -> list[Agent]:
+    """The few of a large fleet that may have a part in the schedule. With no name, all."""
+    if name is None or (label := catalog(tx, env).rarest.get(name)) is None:
+        return agents_in(tx, env)
+    row = standings.named(tx, env, [name]).get(name, _UNLED)
+    return agents_around(tx, env, name, label, row.members)
+
+
 def placements(
     tx: Tx,
     env: str,
@@ -35,7 +43,7 @@ def placements(
     if not (deployments := deployed(tx, env, name)):
         return []
     rows = standings.in_env(tx, env) if name is None else standings.named(tx, env, [name])
-    survey = _Survey(tx, env, agents_in(tx, env) if agents is None else agents)
+    survey = _Survey(tx, env, agents_concerned(tx, env, name) if agents is None else agents)
     holdings = (
         {(h.identity, h.schedule): h for h in holdings_in(tx, env, name)} if with_copies else {}
     )
