@@ -187,14 +187,15 @@ async def lateness(site, meanwhile):
 
 
 async def memory(site, options):
-    total = 10_000 if options.quick else 100_000
-    agent = await agent_running(site, "echo done", count=1000, every="1s")
-    samples = []
-    for tenth in range(1, 11):
-        while await runs_on_hub(site) < total * tenth // 10:
-            await asyncio.sleep(1)
-        samples.append(f"{memory_mib(agent):.1f}")
-    print(f"Memory at each tenth of {total:,} runs, MiB: {' '.join(samples)}")
+    total, schedules = (2000, 200) if options.quick else (100_000, 800)
+    agent = await agent_running(site, "echo done", count=schedules, every="1s")
+    samples, runs, deadline = [], 0, time.monotonic() + 160
+    while runs < total and time.monotonic() < deadline:
+        await asyncio.sleep(1)
+        runs = await runs_on_hub(site)
+        if runs >= total * (len(samples) + 1) // 10:
+            samples.append(f"{memory_mib(agent):.1f} at {runs:,}")
+    print(f"Memory in MiB over {runs:,} of {total:,} runs: {', '.join(samples)}")
 
 
 SCENES = {scene.__name__: scene for scene in (idle, run, month, memory, sync, backlog)}
