@@ -29,15 +29,16 @@ async def every_page(stage):
     await stage.open_hub()
     jar = aiohttp.CookieJar(unsafe=True)  # which allows a host that is an IP address
     async with aiohttp.ClientSession(
-        stage.url, cookie_jar=jar, headers={"Origin": stage.url}, raise_for_status=True
+        stage.url, cookie_jar=jar, headers={"Origin": stage.url}
     ) as browser:
 
-        async def visit(verb, address, form=None, headers=None, **parts):
+        async def visit(verb, address, form=None, headers=None, statuses=range(200, 400), **parts):
             async def fetch():
                 path = address.format_map({"env": ENV, "name": BUSY, "run_id": "long-run"} | parts)
                 options = {"data": form, "headers": headers, "allow_redirects": False}
                 async with browser.request(verb, path, **options) as response:
                     await response.read()
+                assert response.status in statuses, (address, response.status)
                 assert "/login?" not in response.headers.get("Location", ""), address
                 assert "refused" not in response.headers.get("Set-Cookie", ""), address
 
@@ -50,6 +51,7 @@ async def every_page(stage):
             for address in PAGES:
                 await visit("GET", address)
             await visit("GET", "/static/{name}", name="pages.css")
+            await visit("GET", "/{path}", statuses=[404], path="nowhere")
             await visit("GET", "/metrics", headers=stage.client.headers)
             await stage.client.apply(stage.live_schedules(f"page {turn}"), deploy_to=ENV)
             for action in ("invoke", "pause", "resume", "rollback"):
