@@ -19,7 +19,7 @@ import aiohttp
 from bench_queries import BUSY, ENV, fill, timed
 from benching import Site, cpu_seconds
 from shiftbell.times import HOUR
-from shiftbell_hub import pages_at as at
+from shiftbell_hub.pages import paths as at
 from shiftbell_hub.pages.timeline import SCALES
 from shiftbell_hub.pages.visit import REFRESH_HEADER
 

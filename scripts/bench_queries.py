@@ -16,12 +16,12 @@ from datetime import datetime
 from pathlib import Path
 
 from benching import Site
-from shiftbell.api.seeing import Events, Logs
+from shiftbell.api.observing import Events, Logs
 from shiftbell.records import Chunk, Piece, Record, pack
 from shiftbell.schedule import Schedule
 from shiftbell.times import DAY, HOUR, MINUTE, to_datetime
 from shiftbell.wire.features import FEATURES
-from shiftbell_hub import history
+from shiftbell_hub.history import adding
 from shiftbell_hub.hub import HubOptions
 from shiftbell_hub.server import serving
 from shiftbell_hub.tables.agents import agents, holdings
@@ -99,11 +99,11 @@ async def fill(folder, sizes, rng):
         spent = 0.0
         for agent, records, chunks in make_runs(rng, sizes, now):
             start = time.perf_counter()
-            await hub.db.write(history.add_records, ENV, agent, records)
+            await hub.db.write(adding.add_records, ENV, agent, records)
             spent += time.perf_counter() - start
-            await hub.db.write(history.add_chunks, ENV, agent, chunks)
+            await hub.db.write(adding.add_chunks, ENV, agent, chunks)
         long = list(long_run(sizes.records, now - DAY))
-        await hub.db.write(history.add_chunks, ENV, "host-0", long)
+        await hub.db.write(adding.add_chunks, ENV, "host-0", long)
         return sizes.records / spent
 
 

@@ -25,7 +25,7 @@ import uvloop
 from benching import cpu_seconds, memory_mib, past_runs, site_with_hub, spread
 from light_agents import Agent, Fleet
 from shiftbell.schedule import Schedule
-from shiftbell_hub import pages_at as at
+from shiftbell_hub.pages import paths as at
 from tests.support.postgres import new_database, postgres_server
 
 ENV = "devtest"

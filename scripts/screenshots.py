@@ -9,8 +9,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from shiftbell.times import HOUR, MINUTE, SECOND
-from shiftbell_hub import pages_at
 from shiftbell_hub.hub import HubOptions
+from shiftbell_hub.pages import paths
 from shiftbell_hub.pages.login import login_link
 from shiftbell_hub.server import serving
 from shiftbell_hubclient import HubClient
@@ -26,16 +26,16 @@ LOOKS = {"wide": (1280, "light"), "tablet": (768, "dark"), "phone": (390, "light
 def addresses(plant):
     why = {"why": "logistics/upload-positions", "near": NOW - 30 * MINUTE}
     found = {
-        "timeline-why": pages_at.timeline_page(ENV, **why),
-        "timeline-week": pages_at.timeline_page(ENV, range="7d"),
-        "run": pages_at.run_page(plant.retried_run.run_id),
-        "error": pages_at.run_page("no-such-run"),
+        "timeline-why": paths.timeline_page(ENV, **why),
+        "timeline-week": paths.timeline_page(ENV, range="7d"),
+        "run": paths.run_page(plant.retried_run.run_id),
+        "error": paths.run_page("no-such-run"),
         "login": "/login",
     }
     for fill, env in (("full", ENV), ("empty", "devtest")):
-        found[f"schedule-{fill}"] = pages_at.schedule_page(env, "finance/close-orders")
+        found[f"schedule-{fill}"] = paths.schedule_page(env, "finance/close-orders")
         for name in ("overview", "timeline", "fleet", "events", "readers"):
-            found[f"{name}-{fill}"] = getattr(pages_at, f"{name}_page")(env)
+            found[f"{name}-{fill}"] = getattr(paths, f"{name}_page")(env)
     return found
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from shiftbell.api.base import Call, Feed
-from shiftbell.api.seeing import MOST_PER_PAGE, Event, Line
+from shiftbell.api.observing import MOST_PER_PAGE, Event, Line
 from shiftbell.errors import UnavailableError
 from shiftbell.records import FAILURES, Outcome
 from shiftbell.times import DAY, HOUR, MINUTE, SECOND, Millis, format_time, to_datetime, to_millis

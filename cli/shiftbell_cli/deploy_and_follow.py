@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from shiftbell.api.seeing import Logs
+from shiftbell.api.observing import Logs
 from shiftbell_cli.asking import tell_of_outage
 from shiftbell_cli.changes import apply_paths, report
 from shiftbell_cli.commands.logs import line_printer

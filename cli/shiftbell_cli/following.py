@@ -4,7 +4,7 @@ from contextlib import aclosing
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from shiftbell.api.seeing import Logs, RunRecord
+from shiftbell.api.observing import Logs, RunRecord
 from shiftbell.errors import UnavailableError
 from shiftbell_cli.asking import tell_of_outage
 from shiftbell_cli.commands.logs import line_printer

@@ -8,9 +8,9 @@ import msgspec
 from aiohttp import web
 
 from shiftbell.api.base import Call, Feed, Request
+from shiftbell_hub.access.tokens import Caller
 from shiftbell_hub.environments import Environments
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.tokens import Caller
 
 type Loop = Callable[[Hub], Awaitable[None]]
 type Mount = Callable[[Hub, web.Application], None]

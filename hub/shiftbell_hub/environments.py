@@ -4,8 +4,8 @@ from sqlalchemy import select
 
 from shiftbell.errors import NotFoundError
 from shiftbell_hub.hub import Hub
+from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables.access import environments
-from shiftbell_hub.transaction import Tx
 
 FIRST_ENVIRONMENTS = ("devtest", "production")
 

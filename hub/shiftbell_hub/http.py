@@ -20,10 +20,10 @@ from shiftbell.errors import (
     UnavailableError,
 )
 from shiftbell.version import VERSION
+from shiftbell_hub.access.tokens import Caller, Tokens
 from shiftbell_hub.endpoints import HANDLERS, MOUNTS, feed, perform
 from shiftbell_hub.environments import environment_names
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.tokens import Caller, Tokens
 
 log = logging.getLogger(__name__)
 

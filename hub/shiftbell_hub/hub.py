@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from shiftbell.clock import Clock
-from shiftbell_hub.bus import Bus
-from shiftbell_hub.database import Database
-from shiftbell_hub.keys import Keys
+from shiftbell_hub.access.keys import Keys
+from shiftbell_hub.store.bus import Bus
+from shiftbell_hub.store.database import Database
 
 
 @dataclass(frozen=True, kw_only=True)

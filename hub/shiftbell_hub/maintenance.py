@@ -13,17 +13,17 @@ from sqlalchemy import delete, func, select
 from shiftbell.clock import Clock
 from shiftbell.errors import ConflictError, InvalidError, NotFoundError
 from shiftbell.private_files import replace_durably, write_private
-from shiftbell_hub.backends import sqlite_engine
-from shiftbell_hub.bus import Bus
-from shiftbell_hub.database import SQLITE_FILE, Database
+from shiftbell_hub.access.keys import KEY_FILE, open_keys
 from shiftbell_hub.environments import environment_names
-from shiftbell_hub.keys import KEY_FILE, open_keys
 from shiftbell_hub.schema import migrate, require_present_format
 from shiftbell_hub.server import ADMIN_TOKEN_FILE, LOCK_FILE, owning, write_admin_token
-from shiftbell_hub.settings import get_setting, put_setting
+from shiftbell_hub.store.backends import sqlite_engine
+from shiftbell_hub.store.bus import Bus
+from shiftbell_hub.store.database import SQLITE_FILE, Database
+from shiftbell_hub.store.settings import get_setting, put_setting
+from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables.access import hubs
 from shiftbell_hub.tables.base import metadata
-from shiftbell_hub.transaction import Tx
 
 ROWS_AT_ONCE = 500
 BACKED_UP = (SQLITE_FILE, KEY_FILE, ADMIN_TOKEN_FILE)

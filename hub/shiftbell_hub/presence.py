@@ -3,11 +3,11 @@
 from sqlalchemy import delete, insert, select, update
 
 from shiftbell.times import SECOND, Millis
-from shiftbell_hub.bus import RESYNC
 from shiftbell_hub.endpoints import background
 from shiftbell_hub.hub import Hub
+from shiftbell_hub.store.bus import RESYNC
+from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables.access import hubs
-from shiftbell_hub.transaction import Tx
 
 HUBS_CHANGED = "hubs"
 PULSE = 2 * SECOND

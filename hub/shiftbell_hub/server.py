@@ -17,19 +17,19 @@ from shiftbell.clock import Clock
 from shiftbell.errors import ConflictError, ShiftbellError, UnavailableError
 from shiftbell.private_files import read_credential, write_private
 from shiftbell_hub import api, presence
-from shiftbell_hub.bus import Bus
-from shiftbell_hub.database import Database
+from shiftbell_hub.access.keys import open_keys
+from shiftbell_hub.access.tls import server_context
+from shiftbell_hub.access.tokens import issue, with_pin
 from shiftbell_hub.endpoints import LOOPS, Loop
 from shiftbell_hub.environments import FIRST_ENVIRONMENTS, environment_names
 from shiftbell_hub.http import make_app
 from shiftbell_hub.hub import Hub, HubOptions
-from shiftbell_hub.keys import open_keys
 from shiftbell_hub.schema import migrate
-from shiftbell_hub.settings import get_setting, put_setting
+from shiftbell_hub.store.bus import Bus
+from shiftbell_hub.store.database import Database
+from shiftbell_hub.store.settings import get_setting, put_setting
+from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables.access import environments
-from shiftbell_hub.tls import server_context
-from shiftbell_hub.tokens import issue, with_pin
-from shiftbell_hub.transaction import Tx
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from contextlib import suppress
 from shiftbell.errors import InvalidError
 from shiftbell.systemd import Notifier
 from shiftbell.times import SECOND
+from shiftbell_hub.access.tls import load_certificate
 from shiftbell_hub.hub import Hub, HubOptions
 from shiftbell_hub.server import ADMIN_TOKEN_FILE, serving
-from shiftbell_hub.tls import load_certificate
 
 log = logging.getLogger(__name__)
 

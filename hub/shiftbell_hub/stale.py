@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from shiftbell.times import Millis
-from shiftbell_hub.bus import RESYNC
 from shiftbell_hub.environments import environment_names
 from shiftbell_hub.hub import Hub
+from shiftbell_hub.store.bus import RESYNC
 
 
 class Stale:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import msgspec
 
 from campaign.factory import ENV, KEEP_LEADING, PAIRS, SERIES, series_of
-from shiftbell.api.seeing import RunRecord
+from shiftbell.api.observing import RunRecord
 from shiftbell.clock import Clock
 from shiftbell.records import Record
 from shiftbell.times import SECOND, format_time, to_millis

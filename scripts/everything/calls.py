@@ -9,7 +9,7 @@ from everything.servers import as_webhook, web_server
 from everything.stage import QUICK, SLOW
 from shiftbell.api.access import DescribeApi
 from shiftbell.api.base import PREFIX
-from shiftbell.api.seeing import Logs
+from shiftbell.api.observing import Logs
 from shiftbell.schedule import Schedule
 from shiftbell.times import HOUR, MINUTE
 from shiftbell_hubclient import HubClient

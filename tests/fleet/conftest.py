@@ -4,7 +4,7 @@ import pytest
 
 from shiftbell.schedule import Schedule
 from shiftbell.times import MINUTE
-from shiftbell_hub import queue_ticks
+from shiftbell_hub.queue import ticking
 from tests.support.proxy import Proxy
 from tests.support.rig import Rig
 from tests.support.waiting import eventually
@@ -72,7 +72,7 @@ class Fleet:
         """Let time pass a step at a time, until the hub has dealt with each step's ticks."""
 
         async def is_done():
-            due = await self.hub.db.read(queue_ticks.next_due, ENV)
+            due = await self.hub.db.read(ticking.next_due, ENV)
             return due is None or due > self.clock.now()
 
         for _ in range(count):

@@ -6,7 +6,7 @@ from shiftbell.api.deploying import DeploymentSpec, VariableSpec
 from shiftbell.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError
 from shiftbell.schedule import Reaction
 from shiftbell.times import HOUR, MINUTE
-from shiftbell_hub import deployments
+from shiftbell_hub.deploy import deployments
 from shiftbell_hubclient import HubClient
 from tests.fleet.conftest import ENV, schedule
 

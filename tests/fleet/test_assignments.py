@@ -12,9 +12,9 @@ from shiftbell.times import MINUTE, SECOND
 from shiftbell.wire.assignments import Assignment
 from shiftbell.wire.features import FEATURES
 from shiftbell_agent import uplink
-from shiftbell_hub.agents import holdings_in
-from shiftbell_hub.deployments import Catalog, Deployment, Stored
-from shiftbell_hub.matching import matches
+from shiftbell_hub.deploy.deployments import Catalog, Deployment, Stored
+from shiftbell_hub.deploy.matching import matches
+from shiftbell_hub.links.agents import holdings_in
 from tests.fleet.conftest import ENV, schedule, version_on
 from tests.support.waiting import eventually
 

@@ -3,8 +3,8 @@
 import pytest
 
 from shiftbell.times import MINUTE, SECOND
-from shiftbell_hub import queue_books
-from shiftbell_hub.agents import holdings_in
+from shiftbell_hub.links.agents import holdings_in
+from shiftbell_hub.queue import books
 from tests.fleet.conftest import ENV, schedule, version_on
 from tests.support.clock import START, ManualClock
 from tests.support.waiting import eventually
@@ -28,7 +28,7 @@ async def accounts(fleet, count):
 
 async def queue_has_taken_over(fleet):
     async def is_so():
-        return (await fleet.hub.db.read(queue_books.load, ENV, "plant/job")).moving_since is None
+        return (await fleet.hub.db.read(books.load, ENV, "plant/job")).moving_since is None
 
     await eventually(is_so)
 

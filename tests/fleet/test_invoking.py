@@ -11,7 +11,7 @@ from shiftbell.errors import (
     UnavailableError,
 )
 from shiftbell.times import MINUTE, SECOND
-from shiftbell_hub.agents import runs_in
+from shiftbell_hub.links.agents import runs_in
 from shiftbell_hubclient import HubClient
 from tests.fleet.conftest import ENV, schedule
 from tests.support.rig import Gate

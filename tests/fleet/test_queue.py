@@ -8,8 +8,8 @@ import pytest
 from shiftbell.errors import ConflictError
 from shiftbell.schedule import Reaction
 from shiftbell.times import DAY, MINUTE, SECOND
-from shiftbell_hub import work_upkeep
-from shiftbell_hub.settings import put_setting
+from shiftbell_hub.queue import upkeep
+from shiftbell_hub.store.settings import put_setting
 from tests.fleet.conftest import ENV, schedule
 from tests.support.hubs import another_hub
 from tests.support.rig import Gate
@@ -116,7 +116,7 @@ async def test_a_worker_that_vanishes_leaves_unknown_until_it_reports(fleet, tmp
     await fleet.connected("line-1", False)
 
     async def is_unknown():
-        fleet.clock.advance(work_upkeep.VANISHED_AFTER)
+        fleet.clock.advance(upkeep.VANISHED_AFTER)
         return await fleet.outcomes() == ["unknown"]
 
     await eventually(is_unknown)
@@ -152,7 +152,7 @@ async def test_after_a_restore_no_item_or_tick_that_may_have_run_is_handed_out(f
     def restore(tx):
         tx.now += 5 * MINUTE
         put_setting(tx, "restored_at", str(tx.now))
-        work_upkeep.follow_restore(tx)
+        upkeep.follow_restore(tx)
 
     await fleet.hub.db.write(restore)
     await fleet.ticks(6)

@@ -16,8 +16,8 @@ from shiftbell.errors import (
     UnauthenticatedError,
 )
 from shiftbell.times import HOUR, MINUTE
+from shiftbell_hub.access.tokens import FAILURES_A_MINUTE, Tokens
 from shiftbell_hub.http import MAX_BODY, make_app, while_valid
-from shiftbell_hub.tokens import FAILURES_A_MINUTE, Tokens
 from shiftbell_hubclient import HubClient
 from tests.support.waiting import eventually
 

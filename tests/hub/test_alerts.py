@@ -13,11 +13,11 @@ from shiftbell.times import DAY, HOUR, MINUTE, SECOND
 from shiftbell_hub.alerts.delivery import FIRST_RETRY, GATHER
 from shiftbell_hub.alerts.silences import check_silences
 from shiftbell_hub.alerts.subjects import BACKLOG_QUIET, WINDOW
-from shiftbell_hub.history import add_event, add_records
+from shiftbell_hub.history.adding import add_event, add_records
 from shiftbell_hub.hub import HubOptions
 from shiftbell_hub.server import serving
 from shiftbell_hubclient import HubClient
-from tests.seeing.conftest import Past
+from tests.observing.conftest import Past
 from tests.support.hubs import another_hub
 from tests.support.outboxes import SCHEDULE, linked, opened, record
 from tests.support.ports import reserved_port

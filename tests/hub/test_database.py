@@ -8,10 +8,10 @@ from yarl import URL
 
 from shiftbell.errors import ConflictError, InvalidError, UnavailableError
 from shiftbell_hub import presence
-from shiftbell_hub.bus import RESYNC
 from shiftbell_hub.hub import HubOptions
 from shiftbell_hub.server import serving
-from shiftbell_hub.settings import get_setting, put_setting
+from shiftbell_hub.store.bus import RESYNC
+from shiftbell_hub.store.settings import get_setting, put_setting
 from shiftbell_hub.tables.access import settings
 from tests.support.clock import ManualClock
 from tests.support.hubs import another_hub

@@ -12,7 +12,7 @@ from shiftbell.schedule import Schedule
 from shiftbell_hub import server  # noqa: F401 - importing it registers every route
 from shiftbell_hub.endpoints import HANDLERS
 from shiftbell_hubclient import HubClient
-from tests.seeing.conftest import Past
+from tests.observing.conftest import Past
 from tests.support.outboxes import SCHEDULE, chunk, record
 from tests.support.ports import reserved_port
 

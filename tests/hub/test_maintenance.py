@@ -8,7 +8,7 @@ from shiftbell.schedule import Schedule
 from shiftbell_hub import maintenance
 from shiftbell_hub.hub import HubOptions
 from shiftbell_hub.server import serving
-from shiftbell_hub.settings import get_setting
+from shiftbell_hub.store.settings import get_setting
 from shiftbell_hubclient import HubClient
 from tests.support.outboxes import SCHEDULE, fill, flushed, linked, opened
 from tests.support.postgres import new_database

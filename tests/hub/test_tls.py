@@ -8,7 +8,7 @@ import pytest
 from cryptography import x509
 
 from shiftbell.errors import InvalidError, UnavailableError
-from shiftbell_hub import tls
+from shiftbell_hub.access import tls
 from shiftbell_hub.hub import HubOptions
 from shiftbell_hub.server import serving
 from shiftbell_hubclient import HubClient

@@ -6,7 +6,7 @@ from shiftbell.lead.standing import Standing, depose
 from shiftbell.lead.term import Taken, Term
 from shiftbell.records import Record
 from shiftbell.times import DAY, MINUTE
-from shiftbell_hub.deployments import require
+from shiftbell_hub.deploy.deployments import require
 from shiftbell_hub.lead import successions
 from shiftbell_hub.tables.agents import holdings
 from tests.lead.crew import ENV, NAME

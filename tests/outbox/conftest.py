@@ -3,8 +3,8 @@ from sqlalchemy import select
 from yarl import URL
 
 from shiftbell.records import unpack
+from shiftbell_hub.access.tokens import issue
 from shiftbell_hub.tables import history
-from shiftbell_hub.tokens import issue
 from tests.support.outboxes import opened
 from tests.support.proxy import Proxy
 

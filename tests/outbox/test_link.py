@@ -27,8 +27,8 @@ from shiftbell.wire.session import (
 )
 from shiftbell_agent import uplink as uplink_module
 from shiftbell_agent.link import Pacing
-from shiftbell_hub.agents import agent_named, runs_in
-from shiftbell_hub.gateway import GREETED_AT_ONCE, Gateway
+from shiftbell_hub.links.agents import agent_named, runs_in
+from shiftbell_hub.links.gateway import GREETED_AT_ONCE, Gateway
 from shiftbell_hubclient.dialer import Dialer
 from tests.support.clock import START, ManualClock
 from tests.support.hubs import another_hub

@@ -6,7 +6,7 @@ from shiftbell.times import DAY, MINUTE, SECOND, to_datetime
 from shiftbell.wire.session import Health, Hello, identity_of
 from shiftbell_agent import reporter
 from shiftbell_agent.uplink import Uplink
-from shiftbell_hub.agents import agents_around, holdings_in, runs_in
+from shiftbell_hub.links.agents import agents_around, holdings_in, runs_in
 from shiftbell_hubclient.dialer import Dialer
 from tests.support.clock import START, ManualClock
 from tests.support.outboxes import SCHEDULE, fill, flushed

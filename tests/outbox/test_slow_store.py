@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from shiftbell.wire.session import Ping, Pong, RunInFlight, RunsInFlight
-from shiftbell_hub.agents import runs_in
+from shiftbell_hub.links.agents import runs_in
 from tests.outbox.test_link import greeted, next_of, until_disconnected
 from tests.support.clock import START
 

@@ -14,9 +14,9 @@ from shiftbell.records import Notice, Outcome, Piece, pack
 from shiftbell.wire.session import LATEST_TIME, MAX_CHUNK_BYTES, Marks, Receipt
 from shiftbell_agent import batches
 from shiftbell_agent.store import SMALLEST_MAX_DISK, StoreView, outbox
-from shiftbell_hub import history as hub_history
-from shiftbell_hub.agents import agent_named
-from shiftbell_hub.ingest import Ingest
+from shiftbell_hub.history import adding as hub_history
+from shiftbell_hub.links.agents import agent_named
+from shiftbell_hub.links.ingest import Ingest
 from shiftbell_hub.tables import history
 from shiftbell_hub.tables.agents import agents
 from tests.support.clock import START

@@ -14,7 +14,7 @@ from shiftbell.wire import codec
 from shiftbell.wire.features import FEATURES, missing_features
 from shiftbell.wire.session import Batch, Health, Hello, Holding, Holdings, Marks
 from shiftbell_agent import batches
-from shiftbell_hub.ingest import open_batch
+from shiftbell_hub.links.ingest import open_batch
 from tests.support.outboxes import chunk, record
 
 MESSAGES = [

@@ -2,7 +2,7 @@ import aiohttp
 import pytest
 
 from tests.fleet.conftest import fleet  # noqa: F401 - a fixture
-from tests.seeing.conftest import Past
+from tests.observing.conftest import Past
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from shiftbell_hub.pages import sharing, visit
 from shiftbell_hub.pages.timeline import SCALES
 from shiftbell_hub.pages.visit import REFRESH_HEADER
 from tests.fleet.conftest import schedule
+from tests.observing.conftest import output
 from tests.pages.conftest import every_page, text_of
-from tests.seeing.conftest import output
 from tests.support.outboxes import SCHEDULE, record
 from tests.support.sample_plant import ENV, SamplePlant
 

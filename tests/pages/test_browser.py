@@ -16,8 +16,8 @@ from shiftbell_hub.pages.login import login_link
 from shiftbell_hub.server import serving
 from shiftbell_hubclient import HubClient
 from tests.fleet.conftest import Fleet, schedule
+from tests.observing.conftest import Past, output
 from tests.pages.conftest import every_page
-from tests.seeing.conftest import Past, output
 from tests.support.browsers import chromium
 from tests.support.outboxes import SCHEDULE, record
 from tests.support.rig import Gate

@@ -2,10 +2,10 @@ import pytest
 
 from shiftbell.api.timeline import Mark, Silence
 from shiftbell.times import DAY, HOUR, MINUTE, to_datetime
-from shiftbell_hub import marks
-from shiftbell_hub.admission import add_agent_event
+from shiftbell_hub.links.admission import add_agent_event
+from shiftbell_hub.observing import tick_counts
+from shiftbell_hub.observing.timeline import telling_time
 from shiftbell_hub.pages.timeline import SCALES, Axis
-from shiftbell_hub.timeline import telling_time
 from tests.support.clock import START
 from tests.support.outboxes import SCHEDULE, record
 
@@ -53,7 +53,7 @@ async def test_ticks_are_counted_by_step_and_a_stretch_spans_its_ticks(client, m
 
 
 async def test_a_busy_schedule_is_added_up_from_rollups(client, morning, past, monkeypatch):
-    monkeypatch.setattr(marks, "MOST_RECORDS_READ", 3)
+    monkeypatch.setattr(tick_counts, "MOST_RECORDS_READ", 3)
     await past.records(tick(5, schedule="plant/quiet", run_id="quiet"))
     lanes = await lanes_of(client)
     busy, quiet = lanes.schedules

@@ -16,9 +16,9 @@ from shiftbell.times import DAY, HOUR, MINUTE, SECOND
 from shiftbell.triggers import resolve_times, trigger_of
 from shiftbell.version import VERSION
 from shiftbell.wire.features import FEATURES
-from shiftbell_hub import history
-from shiftbell_hub.admission import add_agent_event
+from shiftbell_hub.history import adding
 from shiftbell_hub.lead import standings
+from shiftbell_hub.links.admission import add_agent_event
 from shiftbell_hub.tables.agents import agents, holdings
 
 ENV = "production"
@@ -136,10 +136,10 @@ class SamplePlant:
             if record := _what_happened(record, runner, ago, made):
                 made.append(record)
         for agent, records in by_agent.items():
-            await self._hub.db.write(history.add_records, ENV, agent, records)
+            await self._hub.db.write(adding.add_records, ENV, agent, records)
         if name == "ovens/sync-recipes":
             self.retried_run = by_agent[runner][-1]
-            await self._hub.db.write(history.add_chunks, ENV, runner, [_output(self.retried_run)])
+            await self._hub.db.write(adding.add_chunks, ENV, runner, [_output(self.retried_run)])
 
     async def _tell_the_story(self):
         async def returns(agent, left, back):
@@ -152,7 +152,7 @@ class SamplePlant:
             for name in [name for name in SCHEDULES if name.startswith("finance/")]:
                 message = f"erp-2 leads {name}, since erp-1 went silent."
                 told = "deployment", message, name, "erp-2", change
-                await self._hub.db.write(history.add_event, ENV, *told)
+                await self._hub.db.write(adding.add_event, ENV, *told)
         await returns("truck-07", 310 * MINUTE, 265 * MINUTE)
         await returns("press-1", 292 * MINUTE, 248 * MINUTE)
         await returns("erp-1", 201 * MINUTE, 170 * MINUTE)

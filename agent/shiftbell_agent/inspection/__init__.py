@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from shiftbell.api.base import Call, Feed
-from shiftbell.api.seeing import Events, Logs, Status, Why
+from shiftbell.api.observing import Events, Logs, Status, Why
 from shiftbell.clock import Clock
-from shiftbell_agent.inspection import feeds, standing
+from shiftbell_agent.inspection import answers, feeds
 from shiftbell_agent.inspection.host import Host
 from shiftbell_agent.store import StoreView
 
@@ -32,10 +32,10 @@ class Inspector:
         host, now = Host(self._view), self._clock.now()
         answer: Any
         if isinstance(request, Why):
-            answer = [standing.why(host, request, now)]
+            answer = [answers.why(host, request, now)]
         else:
             assert isinstance(request, Status)
-            answer = standing.status(host, request, now)
+            answer = answers.status(host, request, now)
         return answer  # type: ignore[no-any-return]
 
     async def batches[Item](self, request: Feed[Item]) -> AsyncGenerator[list[Item]]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import batched, islice
 
-from shiftbell.api.seeing import Event, Events, Line, Logs
+from shiftbell.api.observing import Event, Events, Line, Logs
 from shiftbell.errors import NotFoundError
 from shiftbell.observing.views import LineFilter, millis, record_event
 from shiftbell.records import Chunk, Notice, Record

@@ -5,7 +5,7 @@ from typing import get_args
 import click
 import orjson
 
-from shiftbell.api.seeing import Event, Events, Family
+from shiftbell.api.observing import Event, Events, Family
 from shiftbell_cli import asking
 from shiftbell_cli.printing import json_option, print_json, warn
 from shiftbell_cli.remote import env_option

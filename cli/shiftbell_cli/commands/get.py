@@ -5,7 +5,7 @@ import click
 
 from shiftbell.api.agents import AgentInfo, ListAgents
 from shiftbell.api.leading import Copy, GetFleet
-from shiftbell.api.seeing import KnownSchedule, ListSchedules
+from shiftbell.api.observing import KnownSchedule, ListSchedules
 from shiftbell.api.working import ListQueue, QueueItem
 from shiftbell.times import SECOND
 from shiftbell.units import format_size

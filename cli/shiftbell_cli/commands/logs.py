@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import orjson
 
-from shiftbell.api.seeing import LONGEST_QUERY, Line, Logs
+from shiftbell.api.observing import LONGEST_QUERY, Line, Logs
 from shiftbell.times import format_time, to_millis
 from shiftbell_cli import asking
 from shiftbell_cli.printing import json_option, safe, styled, warn

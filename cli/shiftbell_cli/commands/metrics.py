@@ -3,7 +3,7 @@ from datetime import datetime
 
 import click
 
-from shiftbell.api.seeing import Metrics, ScheduleMetrics
+from shiftbell.api.observing import Metrics, ScheduleMetrics
 from shiftbell.observing.words import when
 from shiftbell.times import to_millis
 from shiftbell_cli import asking

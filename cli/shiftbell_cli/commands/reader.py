@@ -7,8 +7,8 @@ from typing import Any
 import click
 import msgspec
 
+from shiftbell.api.observing import MOST_PER_PAGE
 from shiftbell.api.readers import LONGEST_WAIT_SECONDS, Batch, Reader, ReaderName
-from shiftbell.api.seeing import MOST_PER_PAGE
 from shiftbell.wording import counted
 from shiftbell_cli import asking
 from shiftbell_cli.printing import json_option, print_json, say, show, warn

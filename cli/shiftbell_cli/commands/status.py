@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from shiftbell.api.seeing import AgentStatus, Concern, Copy, ScheduleStatus, Status, StatusReport
+from shiftbell.api.observing import AgentStatus, Concern, Copy, ScheduleStatus, Status, StatusReport
 from shiftbell.times import format_time, to_millis
 from shiftbell.wording import counted
 from shiftbell_cli import asking

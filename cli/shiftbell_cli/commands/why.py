@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from shiftbell.api.seeing import Why
+from shiftbell.api.observing import Why
 from shiftbell_cli import asking
 from shiftbell_cli.printing import json_option, print_json, say
 from shiftbell_cli.remote import env_option

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 from msgspec import Meta, Struct
 
 from shiftbell.api.base import Call, Route
-from shiftbell.api.seeing import Moment, PageSize, Position, RunRecord
+from shiftbell.api.observing import Moment, PageSize, Position, RunRecord
 
 LONGEST_WAIT_SECONDS = 25
 

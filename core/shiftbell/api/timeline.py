@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta, Struct
 
 from shiftbell.api.base import Call, Route
-from shiftbell.api.seeing import Moment, Position, Query
+from shiftbell.api.observing import Moment, Position, Query
 from shiftbell.times import DAY, SECOND, Millis
 
 MOST_CELLS = 500

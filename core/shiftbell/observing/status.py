@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from shiftbell.api.seeing import Concern, Copy, ScheduleStatus, Severity, State
+from shiftbell.api.observing import Concern, Copy, ScheduleStatus, Severity, State
 from shiftbell.ledger import FOREVER
 from shiftbell.observing.summary import Summary
 from shiftbell.observing.views import moment

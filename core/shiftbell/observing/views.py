@@ -6,7 +6,7 @@ from itertools import repeat
 
 from msgspec import to_builtins
 
-from shiftbell.api.seeing import Event, Line, NumberedLine, RunRecord
+from shiftbell.api.observing import Event, Line, NumberedLine, RunRecord
 from shiftbell.records import FAILURES, Chunk, Piece, Record, unpack
 from shiftbell.times import Millis, format_time, to_datetime, to_millis
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from shiftbell.api.seeing import Explanation, Verdict
+from shiftbell.api.observing import Explanation, Verdict
 from shiftbell.errors import InvalidError
 from shiftbell.observing.tally import NO_RUN_KNOWN, duration_of
 from shiftbell.observing.views import run_record

@@ -7,13 +7,13 @@ from shiftbell.observing.words import when
 from shiftbell.records import FAILURES, Record
 from shiftbell.times import MINUTE, Millis
 from shiftbell.wording import counted
-from shiftbell_hub import deployments
-from shiftbell_hub.agents import agent_named
 from shiftbell_hub.alerts.desk import Desk
 from shiftbell_hub.alerts.subjects import BACKLOG_QUIET, Backlog, Message
-from shiftbell_hub.history import AddedEvent, on_event, on_records
-from shiftbell_hub.pages_at import fleet_page, run_page, schedule_page
-from shiftbell_hub.transaction import Tx
+from shiftbell_hub.deploy import deployments
+from shiftbell_hub.history.adding import AddedEvent, on_event, on_records
+from shiftbell_hub.links.agents import agent_named
+from shiftbell_hub.pages.paths import fleet_page, run_page, schedule_page
+from shiftbell_hub.store.transaction import Tx
 
 OLD_NEWS_AFTER = 10 * MINUTE
 

@@ -14,8 +14,8 @@ from shiftbell_hub.alerts.desk import ALERTS_CHANGED, release_due
 from shiftbell_hub.alerts.subjects import Message
 from shiftbell_hub.endpoints import background
 from shiftbell_hub.hub import Hub
+from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables.alerts import deliveries, receivers, subjects
-from shiftbell_hub.transaction import Tx
 
 log = logging.getLogger(__name__)
 # Apprise logs the answers of services, which may repeat a URL's secret.

@@ -4,8 +4,8 @@ from msgspec import msgpack
 from sqlalchemy import bindparam, select
 
 from shiftbell_hub.alerts.subjects import Kind, Message, Subject
+from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables.alerts import deliveries, receivers, subjects
-from shiftbell_hub.transaction import Tx
 
 ALERTS_CHANGED = "alerts"
 

@@ -2,20 +2,20 @@
 
 from sqlalchemy import func, select
 
-from shiftbell.api.seeing import ScheduleStatus, Status
+from shiftbell.api.observing import ScheduleStatus, Status
 from shiftbell.observing.words import when
 from shiftbell.times import MINUTE, SECOND
-from shiftbell_hub.agents import agents_in
+from shiftbell_hub.access.tokens import Caller
 from shiftbell_hub.alerts.desk import Desk
 from shiftbell_hub.alerts.subjects import Message
 from shiftbell_hub.endpoints import background, perform
 from shiftbell_hub.environments import environment_names
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.pages_at import fleet_page, schedule_page
+from shiftbell_hub.links.agents import agents_in
+from shiftbell_hub.pages.paths import fleet_page, schedule_page
+from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables.access import hubs
 from shiftbell_hub.tables.alerts import graces
-from shiftbell_hub.tokens import Caller
-from shiftbell_hub.transaction import Tx
 
 DEFAULT_GRACE = 5 * MINUTE
 CHECK_EVERY = 15 * SECOND

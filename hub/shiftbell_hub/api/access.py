@@ -25,13 +25,13 @@ from shiftbell.observing.views import moment
 from shiftbell.times import SECOND, to_datetime
 from shiftbell.units import format_size
 from shiftbell.version import VERSION
-from shiftbell_hub.audit import audit
+from shiftbell_hub.access.audit import audit
+from shiftbell_hub.access.tokens import TOKENS_CHANGED, Caller, Tokens, is_enrolled, issue
 from shiftbell_hub.endpoints import background, serves
 from shiftbell_hub.environments import environment_names
 from shiftbell_hub.hub import Hub
+from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables.access import environments, tokens
-from shiftbell_hub.tokens import TOKENS_CHANGED, Caller, Tokens, is_enrolled, issue
-from shiftbell_hub.transaction import Tx
 
 ENVIRONMENTS_CHANGED = "environments"
 

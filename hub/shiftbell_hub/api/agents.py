@@ -4,13 +4,13 @@ from shiftbell.api.agents import AgentInfo, ListAgents, RemoveAgent
 from shiftbell.errors import ConflictError, NotFoundError
 from shiftbell.times import to_datetime
 from shiftbell.wording import quoted
-from shiftbell_hub import admission
-from shiftbell_hub.agents import agent_named, agents_in
+from shiftbell_hub.access.tokens import Caller
 from shiftbell_hub.endpoints import serves
-from shiftbell_hub.history import add_event
+from shiftbell_hub.history.adding import add_event
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.tokens import Caller
-from shiftbell_hub.transaction import Tx
+from shiftbell_hub.links import admission
+from shiftbell_hub.links.agents import agent_named, agents_in
+from shiftbell_hub.store.transaction import Tx
 
 
 @serves(ListAgents)

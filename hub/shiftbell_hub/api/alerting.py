@@ -8,17 +8,17 @@ from shiftbell.api.alerting import AddAlert, Alert, ListAlerts, RemoveAlert, Set
 from shiftbell.errors import NotFoundError, UnavailableError
 from shiftbell.observing.views import moment
 from shiftbell.units import format_duration
-from shiftbell_hub.agents import agent_named
+from shiftbell_hub.access.audit import audit
+from shiftbell_hub.access.tokens import Caller
 from shiftbell_hub.alerts import causes, silences  # noqa: F401 - importing them sets them to work
 from shiftbell_hub.alerts.delivery import send, service_of
 from shiftbell_hub.alerts.desk import ALERTS_CHANGED
 from shiftbell_hub.alerts.subjects import Message
-from shiftbell_hub.audit import audit
 from shiftbell_hub.endpoints import serves
 from shiftbell_hub.hub import Hub
+from shiftbell_hub.links.agents import agent_named
+from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables.alerts import deliveries, graces, receivers
-from shiftbell_hub.tokens import Caller
-from shiftbell_hub.transaction import Tx
 
 
 def alerts_in(tx: Tx, env: str | None) -> dict[str, Alert]:

@@ -1,11 +1,11 @@
 """Telling agents what they should run."""
 
 from shiftbell.wire.assignments import Held, Relinquished
-from shiftbell_hub import queue_books
-from shiftbell_hub.assigning import Assigner
+from shiftbell_hub.deploy.assigning import Assigner
 from shiftbell_hub.endpoints import background
-from shiftbell_hub.gateway import AgentLink, on_close, on_message
 from shiftbell_hub.hub import Hub
+from shiftbell_hub.links.gateway import AgentLink, on_close, on_message
+from shiftbell_hub.queue import books
 
 
 @on_message(Held)
@@ -15,7 +15,7 @@ async def hear_held(hub: Hub, link: AgentLink, message: Held) -> None:
 
 @on_message(Relinquished)
 async def hear_relinquished(hub: Hub, link: AgentLink, message: Relinquished) -> None:
-    await hub.db.write(queue_books.relinquish, link.env, link.identity, message)
+    await hub.db.write(books.relinquish, link.env, link.identity, message)
 
 
 @on_close

@@ -8,14 +8,14 @@ from shiftbell.api.deploying import Change
 from shiftbell.errors import InvalidError
 from shiftbell.ledger import FOREVER
 from shiftbell.times import DAY
-from shiftbell_hub import setting_values, variables, versions
-from shiftbell_hub.applying import Application, check_request
-from shiftbell_hub.deploying import Editor
+from shiftbell_hub.access.tokens import Caller
+from shiftbell_hub.deploy import variable_changes, variables, versions
+from shiftbell_hub.deploy.applying import Application, check_request
+from shiftbell_hub.deploy.editor import Editor
 from shiftbell_hub.endpoints import serves
 from shiftbell_hub.environments import Environments
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.tokens import Caller
-from shiftbell_hub.transaction import Tx
+from shiftbell_hub.store.transaction import Tx
 
 LONGEST_TIMED_PAUSE = 3660 * DAY
 
@@ -122,8 +122,10 @@ async def set_variable(hub: Hub, caller: Caller, request: api.SetVariable) -> Ch
     keys = hub.keys if request.secret else None
 
     def edit(tx: Tx, editor: Editor) -> Change:
-        change = setting_values.put(tx, caller.name, request.env, request.name, request.value, keys)
-        setting_values.pass_on(tx, editor, {request.name: request.value})
+        change = variable_changes.put(
+            tx, caller.name, request.env, request.name, request.value, keys
+        )
+        variable_changes.pass_on(tx, editor, {request.name: request.value})
         return change
 
     return await _edit(hub, caller, request.env, edit)
@@ -131,4 +133,4 @@ async def set_variable(hub: Hub, caller: Caller, request: api.SetVariable) -> Ch
 
 @serves(api.UnsetVariable)
 async def unset_variable(hub: Hub, caller: Caller, request: api.UnsetVariable) -> Change:
-    return await hub.db.write(setting_values.remove, caller.name, request.env, request.name)
+    return await hub.db.write(variable_changes.remove, caller.name, request.env, request.name)

@@ -3,13 +3,13 @@
 import sys
 from collections.abc import AsyncGenerator
 
-from shiftbell.api.seeing import Event, Events
-from shiftbell_hub import events
+from shiftbell.api.observing import Event, Events
+from shiftbell_hub.access.tokens import Caller
 from shiftbell_hub.endpoints import serves
 from shiftbell_hub.environments import environments_in
+from shiftbell_hub.history import events
+from shiftbell_hub.history.usage import last_seq
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.tokens import Caller
-from shiftbell_hub.usage import last_seq
 
 _PAGE = 1000
 

@@ -8,15 +8,15 @@ from aiohttp import web
 from shiftbell.api.leading import Copy, GetFleet, GetPlacements, Placement, Promote, Promoted
 from shiftbell.errors import ConflictError
 from shiftbell.wire.lead import Report
+from shiftbell_hub.access.tokens import Caller
 from shiftbell_hub.endpoints import background, mounts, serves
 from shiftbell_hub.environments import environment_names
-from shiftbell_hub.gateway import AgentLink, on_close, on_message
 from shiftbell_hub.hub import Hub
 from shiftbell_hub.lead import contacts, promotion
 from shiftbell_hub.lead.director import Director
 from shiftbell_hub.lead.placements import placements
-from shiftbell_hub.tokens import Caller
-from shiftbell_hub.transaction import Tx
+from shiftbell_hub.links.gateway import AgentLink, on_close, on_message
+from shiftbell_hub.store.transaction import Tx
 
 PROMOTION_WAIT_SECONDS = 15
 

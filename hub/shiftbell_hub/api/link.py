@@ -5,12 +5,12 @@ import asyncio
 from aiohttp import web
 
 from shiftbell.wire.session import LINK_PATH, Batch, Health, Holdings, RunsInFlight
-from shiftbell_hub import admission, reports
 from shiftbell_hub.endpoints import background, mounts
-from shiftbell_hub.gateway import AgentLink, Gateway, on_message
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.ingest import Ingest
-from shiftbell_hub.newest_runs import NewestRuns
+from shiftbell_hub.links import admission, reports
+from shiftbell_hub.links.gateway import AgentLink, Gateway, on_message
+from shiftbell_hub.links.ingest import Ingest
+from shiftbell_hub.links.newest_runs import NewestRuns
 
 CONTACT_WRITE_SECONDS = 10
 

@@ -6,19 +6,19 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from time import monotonic
 
-from shiftbell.api.seeing import GetRun, Line, LinePage, Logs, NumberedLine, Run, RunLines
+from shiftbell.api.observing import GetRun, Line, LinePage, Logs, NumberedLine, Run, RunLines
 from shiftbell.errors import NotFoundError
 from shiftbell.observing.views import LineFilter, millis
 from shiftbell.wording import quoted
-from shiftbell_hub import chunks
-from shiftbell_hub.chunks import Page, StoredChunk
+from shiftbell_hub.access.tokens import Caller
 from shiftbell_hub.endpoints import serves
 from shiftbell_hub.environments import environments_in
+from shiftbell_hub.history import chunks
+from shiftbell_hub.history.chunks import Page, StoredChunk
+from shiftbell_hub.history.usage import last_seq
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.scope import environments_with
-from shiftbell_hub.tokens import Caller
-from shiftbell_hub.transaction import Tx
-from shiftbell_hub.usage import last_seq
+from shiftbell_hub.observing.scope import environments_with
+from shiftbell_hub.store.transaction import Tx
 
 # Records overtake lines, and a full disk may drop lines, so the last ones may never come.
 WAIT_FOR_LINES_SECONDS = 15

@@ -9,9 +9,9 @@ from shiftbell.api.access import DescribeApi
 from shiftbell.api.base import PREFIX, Failure, Feed, Request
 from shiftbell.version import VERSION
 from shiftbell.wire.session import LINK_PATH
+from shiftbell_hub.access.tokens import Caller
 from shiftbell_hub.endpoints import HANDLERS, serves
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.tokens import Caller
 
 type Json = dict[str, Any]
 

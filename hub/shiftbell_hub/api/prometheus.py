@@ -7,16 +7,16 @@ from functools import partial
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 
-from shiftbell.api.seeing import Metrics, ScheduleMetrics, ScheduleStatus, Status
+from shiftbell.api.observing import Metrics, ScheduleMetrics, ScheduleStatus, Status
 from shiftbell.observing.summary import Summary
 from shiftbell.times import SECOND, Millis
-from shiftbell_hub.agents import agents_in
 from shiftbell_hub.api.alerting import alerts_in
 from shiftbell_hub.endpoints import mounts, perform
+from shiftbell_hub.history.totals import load_summaries
 from shiftbell_hub.http import authenticate
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.totals import load_summaries
-from shiftbell_hub.transaction import Tx
+from shiftbell_hub.links.agents import agents_in
+from shiftbell_hub.store.transaction import Tx
 
 FAMILIES = {
     "runs_total": "Runs, and ticks that did not run, by outcome.",

@@ -15,12 +15,12 @@ from shiftbell.api.readers import (
     SkipReader,
 )
 from shiftbell.observing.views import millis, run_record
-from shiftbell_hub import readers
+from shiftbell_hub.access.tokens import Caller
 from shiftbell_hub.endpoints import serves
+from shiftbell_hub.history import readers
+from shiftbell_hub.history.readers import ReaderKey
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.readers import ReaderKey
-from shiftbell_hub.scope import environments_with
-from shiftbell_hub.tokens import Caller
+from shiftbell_hub.observing.scope import environments_with
 
 
 def _key(

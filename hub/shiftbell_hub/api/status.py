@@ -1,6 +1,6 @@
 """Status, metrics, `why` and the list of schedules."""
 
-from shiftbell.api.seeing import (
+from shiftbell.api.observing import (
     Explanation,
     KnownSchedule,
     ListSchedules,
@@ -13,15 +13,16 @@ from shiftbell.api.seeing import (
 from shiftbell.schedule import Schedule
 from shiftbell.times import DAY, to_millis
 from shiftbell.triggers import describe
-from shiftbell_hub import metrics, status, versions, why
-from shiftbell_hub.agents import holdings_in
-from shiftbell_hub.deployments import deployed
+from shiftbell_hub.access.tokens import Caller
+from shiftbell_hub.deploy import versions
+from shiftbell_hub.deploy.deployments import deployed
 from shiftbell_hub.endpoints import serves
 from shiftbell_hub.environments import environments_in
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.scope import environments_with
-from shiftbell_hub.tokens import Caller
-from shiftbell_hub.transaction import Tx
+from shiftbell_hub.links.agents import holdings_in
+from shiftbell_hub.observing import metrics, status, why
+from shiftbell_hub.observing.scope import environments_with
+from shiftbell_hub.store.transaction import Tx
 
 
 @serves(Status)

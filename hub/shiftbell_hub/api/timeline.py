@@ -1,10 +1,10 @@
 """The timeline."""
 
 from shiftbell.api.timeline import Lanes, Timeline
-from shiftbell_hub import timeline
+from shiftbell_hub.access.tokens import Caller
 from shiftbell_hub.endpoints import serves
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.tokens import Caller
+from shiftbell_hub.observing import timeline
 
 
 @serves(Timeline)

@@ -7,15 +7,15 @@ from functools import partial
 from shiftbell.api.working import Cancel, Cancelled, Invoke, Invoked, ListQueue, QueueItem
 from shiftbell.times import Millis
 from shiftbell.wire.work import GiveBack, Take
-from shiftbell_hub import invoking, queue_ticks, reactions, work, work_upkeep
-from shiftbell_hub.dispatcher import Dispatcher
+from shiftbell_hub.access.tokens import Caller
 from shiftbell_hub.endpoints import background, serves
 from shiftbell_hub.environments import environments_in
-from shiftbell_hub.gateway import AgentLink, on_close, on_message, on_open
 from shiftbell_hub.hub import Hub
+from shiftbell_hub.links.gateway import AgentLink, on_close, on_message, on_open
+from shiftbell_hub.queue import invoking, reactions, ticking, upkeep, work
+from shiftbell_hub.queue.dispatcher import Dispatcher
 from shiftbell_hub.stale import Stale
-from shiftbell_hub.tokens import Caller
-from shiftbell_hub.transaction import Tx
+from shiftbell_hub.store.transaction import Tx
 
 
 @serves(Invoke)
@@ -86,10 +86,10 @@ class _Sources:
 
 @background
 async def keep_queue_moving(hub: Hub) -> None:
-    await hub.db.write(work_upkeep.follow_restore)
+    await hub.db.write(upkeep.follow_restore)
     sources = hub.part(_Sources)
     async with asyncio.TaskGroup() as tasks:
-        for stale, source in ((sources.ticks, queue_ticks), (sources.reactions, reactions)):
+        for stale, source in ((sources.ticks, ticking), (sources.reactions, reactions)):
             tasks.create_task(stale.serve(partial(_fill, hub, source.next_due, source.advance)))
         tasks.create_task(hub.part(Dispatcher).run())
         tasks.create_task(_sweep(hub))
@@ -111,6 +111,6 @@ async def _fill(
 async def _sweep(hub: Hub) -> None:
     up_since = hub.clock.now()
     while True:
-        await hub.clock.sleep(work_upkeep.SWEEP_EVERY)
-        if await hub.db.read(work_upkeep.needs_sweeping, up_since):
-            await hub.db.write(work_upkeep.sweep, up_since)
+        await hub.clock.sleep(upkeep.SWEEP_EVERY)
+        if await hub.db.read(upkeep.needs_sweeping, up_since):
+            await hub.db.write(upkeep.sweep, up_since)

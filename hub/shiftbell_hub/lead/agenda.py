@@ -9,12 +9,12 @@ from shiftbell.lead.timings import Timings
 from shiftbell.lead.watch import PRESENT, Presence
 from shiftbell.times import Millis
 from shiftbell.wire.lead import Grants, Report, Ticks
-from shiftbell_hub.deployments import Catalog
+from shiftbell_hub.deploy.deployments import Catalog
 from shiftbell_hub.environments import environment_names
-from shiftbell_hub.gateway import AgentLink
 from shiftbell_hub.lead import contacts, standings
 from shiftbell_hub.lead.desk import Desk
-from shiftbell_hub.transaction import Tx
+from shiftbell_hub.links.gateway import AgentLink
+from shiftbell_hub.store.transaction import Tx
 
 
 class Letter(NamedTuple):

@@ -11,11 +11,11 @@ from sqlalchemy import bindparam, delete, select, update
 
 from shiftbell.lead.term import AgentId
 from shiftbell.lead.watch import CONNECTED, PRESENT, Presence
-from shiftbell_hub.matching import Candidate
+from shiftbell_hub.deploy.matching import Candidate
 from shiftbell_hub.presence import live_hubs
+from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables.agents import agents
 from shiftbell_hub.tables.terms import contact_labels, contacts
-from shiftbell_hub.transaction import Tx
 
 IN_ONE_QUERY = 500
 FIRST_PAGE = 4  # of candidates; most searches end within it

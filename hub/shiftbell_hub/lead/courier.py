@@ -14,12 +14,12 @@ from shiftbell.lead.standing import Standing
 from shiftbell.lead.term import AgentId
 from shiftbell.lead.watch import CONNECTED, Watch
 from shiftbell.wire.lead import Posting, Postings
-from shiftbell_hub.gateway import AgentLink
+from shiftbell_hub.access.keys import Keys
 from shiftbell_hub.hub import Hub
-from shiftbell_hub.keys import Keys
 from shiftbell_hub.lead import contacts, standings
-from shiftbell_hub.settings import get_setting, put_setting
-from shiftbell_hub.transaction import Tx
+from shiftbell_hub.links.gateway import AgentLink
+from shiftbell_hub.store.settings import get_setting, put_setting
+from shiftbell_hub.store.transaction import Tx
 
 
 @dataclass(eq=False, slots=True)

@@ -8,11 +8,11 @@ from shiftbell.lead.placing import Policy, settle
 from shiftbell.lead.standing import Standing
 from shiftbell.lead.term import AgentId
 from shiftbell.lead.watch import Presence
-from shiftbell_hub.deployments import Catalog, Deployment, catalog
+from shiftbell_hub.deploy.deployments import Catalog, Deployment, catalog
+from shiftbell_hub.deploy.matching import matches
 from shiftbell_hub.lead import contacts, standings, successions
 from shiftbell_hub.lead.contacts import Contact
-from shiftbell_hub.matching import matches
-from shiftbell_hub.transaction import Tx
+from shiftbell_hub.store.transaction import Tx
 
 _UNLED = Standing()
 

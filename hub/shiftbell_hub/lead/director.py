@@ -9,13 +9,13 @@ from shiftbell.lead.timings import timings_from
 from shiftbell.lead.watch import Watch
 from shiftbell.times import Millis
 from shiftbell.wire.lead import Grants, Holds, Report
-from shiftbell_hub.bus import RESYNC
-from shiftbell_hub.deployments import Catalog
-from shiftbell_hub.gateway import AgentLink
+from shiftbell_hub.deploy.deployments import Catalog
 from shiftbell_hub.hub import Hub
 from shiftbell_hub.lead.agenda import Agenda, Letter, work_through
 from shiftbell_hub.lead.courier import Courier
+from shiftbell_hub.links.gateway import AgentLink
 from shiftbell_hub.presence import HUBS_CHANGED
+from shiftbell_hub.store.bus import RESYNC
 
 _NOTHING = Grants()
 

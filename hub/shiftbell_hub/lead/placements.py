@@ -8,11 +8,18 @@ from shiftbell.api.leading import Copy, CopyState, FleetRole, Placement
 from shiftbell.lead.standing import Standing
 from shiftbell.lead.term import AgentId
 from shiftbell.wording import listed
-from shiftbell_hub.agents import Agent, Holding, agent_with, agents_around, agents_in, holdings_in
-from shiftbell_hub.deployments import Deployment, catalog, deployed
+from shiftbell_hub.deploy.deployments import Deployment, catalog, deployed
+from shiftbell_hub.deploy.matching import matches
 from shiftbell_hub.lead import contacts, standings
-from shiftbell_hub.matching import matches
-from shiftbell_hub.transaction import Tx
+from shiftbell_hub.links.agents import (
+    Agent,
+    Holding,
+    agent_with,
+    agents_around,
+    agents_in,
+    holdings_in,
+)
+from shiftbell_hub.store.transaction import Tx
 
 MOST_NAMES_SHOWN = 5
 _ORDER: dict[FleetRole, int] = {"leader": 0, "standby": 1, "spare": 2, "active": 2}

@@ -11,13 +11,13 @@ from shiftbell.lead.term import AgentId
 from shiftbell.lead.timings import Timings
 from shiftbell.lead.watch import CONNECTED, PRESENT
 from shiftbell.wording import quoted
-from shiftbell_hub.agents import agent_named
-from shiftbell_hub.deployments import require
-from shiftbell_hub.history import add_event
+from shiftbell_hub.deploy.deployments import require
+from shiftbell_hub.deploy.matching import matches
+from shiftbell_hub.history.adding import add_event
 from shiftbell_hub.lead import standings
 from shiftbell_hub.lead.desk import Desk
-from shiftbell_hub.matching import matches
-from shiftbell_hub.transaction import Tx
+from shiftbell_hub.links.agents import agent_named
+from shiftbell_hub.store.transaction import Tx
 
 type Progress = Literal["leads", "waits", "dropped"]
 

@@ -9,9 +9,9 @@ from sqlalchemy import bindparam, or_, select
 from shiftbell.lead.standing import Standing
 from shiftbell.lead.term import AgentId
 from shiftbell_hub.lead.contacts import IN_ONE_QUERY
-from shiftbell_hub.settings import get_setting
+from shiftbell_hub.store.settings import get_setting
+from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables.terms import terms
-from shiftbell_hub.transaction import Tx
 
 _decode = msgspec.msgpack.Decoder(Standing).decode
 _encode = msgspec.msgpack.Encoder().encode

@@ -11,14 +11,14 @@ from shiftbell.ledger import FOREVER
 from shiftbell.records import Record
 from shiftbell.times import DAY, Millis
 from shiftbell.triggers import Trigger, cause_of, trigger_of
-from shiftbell_hub.deployments import Deployment, catalog
-from shiftbell_hub.history import add_event, add_records
-from shiftbell_hub.records import of_schedule
+from shiftbell_hub.deploy.deployments import Deployment, catalog
+from shiftbell_hub.history.adding import add_event, add_records
+from shiftbell_hub.history.records import of_schedule
+from shiftbell_hub.history.unknowns import covering
+from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables.agents import holdings, runs_in_flight
 from shiftbell_hub.tables.history import records as stored
 from shiftbell_hub.tables.terms import lost_leads
-from shiftbell_hub.transaction import Tx
-from shiftbell_hub.unknowns import covering
 
 MAX_SINGLE_UNKNOWNS = 100  # older ones share a record
 LOST_LEADS_KEPT = 30 * DAY

@@ -7,10 +7,10 @@ from shiftbell.api.working import Cancel, Invoke
 from shiftbell.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
 from shiftbell.units import parse_duration
 from shiftbell_hub.endpoints import perform
+from shiftbell_hub.pages.paths import run_page, schedule_page
 from shiftbell_hub.pages.rendering import redirect
 from shiftbell_hub.pages.serving import back_to
 from shiftbell_hub.pages.visit import Visit, form_of
-from shiftbell_hub.pages_at import run_page, schedule_page
 
 _REFUSALS = (ConflictError, InvalidError, NotFoundError, UnavailableError)
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from shiftbell.api.seeing import RunRecord
+from shiftbell.api.observing import RunRecord
 from shiftbell.observing.summary import RECENT
 from shiftbell.records import Outcome
 from shiftbell.times import Millis, to_millis

@@ -1,7 +1,7 @@
 """The event stream, newest first, and its readers."""
 
+from shiftbell.api.observing import Events, Family
 from shiftbell.api.readers import ListReaders
-from shiftbell.api.seeing import Events, Family
 from shiftbell_hub.pages.visit import ROWS_A_PAGE, View, Visit
 
 FAMILIES: dict[Family, str] = {

@@ -1,8 +1,8 @@
 """An environment's agents."""
 
 from shiftbell.api.agents import AgentInfo, ListAgents
+from shiftbell_hub.observing.status import SKEW_THAT_MATTERS
 from shiftbell_hub.pages.visit import View, Visit
-from shiftbell_hub.status import SKEW_THAT_MATTERS
 
 
 async def fleet(visit: Visit) -> View:

@@ -9,12 +9,12 @@ from cryptography.fernet import InvalidToken
 
 from shiftbell.errors import ForbiddenError, UnauthenticatedError
 from shiftbell.times import DAY, MINUTE, SECOND, Millis
+from shiftbell_hub.access.tokens import Caller, Tokens
 from shiftbell_hub.http import client_address
 from shiftbell_hub.hub import Hub
+from shiftbell_hub.pages.paths import with_query
 from shiftbell_hub.pages.rendering import document, redirect, render
 from shiftbell_hub.pages.visit import form_of
-from shiftbell_hub.pages_at import with_query
-from shiftbell_hub.tokens import Caller, Tokens
 
 LOGIN_LASTS = 30 * DAY
 LINK_LASTS = 10 * MINUTE

@@ -6,12 +6,12 @@ from typing import get_args
 from aiohttp import web
 
 from shiftbell.api.access import ListEnvironments
-from shiftbell.api.seeing import Concern, State, Status, StatusReport
-from shiftbell_hub.deployments import catalog
+from shiftbell.api.observing import Concern, State, Status, StatusReport
+from shiftbell_hub.deploy.deployments import catalog
+from shiftbell_hub.pages.paths import overview_page
 from shiftbell_hub.pages.rendering import redirect
 from shiftbell_hub.pages.visit import View, Visit
-from shiftbell_hub.pages_at import overview_page
-from shiftbell_hub.transaction import Tx
+from shiftbell_hub.store.transaction import Tx
 
 MOST_CONCERNS_SHOWN = 6
 STATES: tuple[State, ...] = get_args(State.__value__)

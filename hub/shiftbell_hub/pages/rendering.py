@@ -10,8 +10,7 @@ from aiohttp import hdrs, web
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from markupsafe import Markup
 
-from shiftbell_hub import pages_at
-from shiftbell_hub.pages import drawing, formats
+from shiftbell_hub.pages import drawing, formats, paths
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -73,7 +72,7 @@ def templates() -> dict[str, Template]:
     )
     environment.filters.update(formats.FILTERS)
     urls = {name: asset.url for name, asset in _assets().items()}
-    environment.globals.update(at=pages_at, draw=drawing, static=urls)
+    environment.globals.update(at=paths, draw=drawing, static=urls)
     return {name: environment.get_template(name) for name in environment.list_templates()}
 
 

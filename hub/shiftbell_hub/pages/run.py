@@ -7,17 +7,17 @@ from typing import NamedTuple
 from aiohttp import web
 from sqlalchemy import select
 
-from shiftbell.api.seeing import GetRun, LinePage, Logs, NumberedLine, Run, RunLines
+from shiftbell.api.observing import GetRun, LinePage, Logs, NumberedLine, Run, RunLines
 from shiftbell.errors import NotFoundError, ShiftbellError
 from shiftbell.observing.views import moment
 from shiftbell.times import HOUR, Millis
-from shiftbell_hub.agents import Running, agent_named, runs_in
 from shiftbell_hub.endpoints import feed
 from shiftbell_hub.http import while_valid
+from shiftbell_hub.links.agents import Running, agent_named, runs_in
 from shiftbell_hub.pages.rendering import HEADERS
 from shiftbell_hub.pages.visit import View, Visit
+from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables.work import invocations
-from shiftbell_hub.transaction import Tx
 
 LINES_A_PAGE = 500
 LONGEST_LINE_SHOWN = 2000

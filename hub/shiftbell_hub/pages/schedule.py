@@ -9,7 +9,7 @@ import msgspec
 from shiftbell.api.access import ListEnvironments
 from shiftbell.api.deploying import ListVariables, ListVersions, Variable, Version
 from shiftbell.api.leading import GetPlacements
-from shiftbell.api.seeing import Events, Metrics, RunRecord, ScheduleStatus, Status
+from shiftbell.api.observing import Events, Metrics, RunRecord, ScheduleStatus, Status
 from shiftbell.dispatching import is_queued
 from shiftbell.documents import to_yaml
 from shiftbell.errors import InvalidError, NotFoundError
@@ -17,12 +17,12 @@ from shiftbell.schedule import Schedule
 from shiftbell.triggers import describe, resolve_times
 from shiftbell.variables import names_in
 from shiftbell.wording import quoted
-from shiftbell_hub import deployments, versions
-from shiftbell_hub.agents import holdings_in
-from shiftbell_hub.deployments import Deployment
+from shiftbell_hub.deploy import deployments, versions
+from shiftbell_hub.deploy.deployments import Deployment
+from shiftbell_hub.deploy.variables import project_of
+from shiftbell_hub.links.agents import holdings_in
 from shiftbell_hub.pages.visit import View, Visit
-from shiftbell_hub.transaction import Tx
-from shiftbell_hub.variables import project_of
+from shiftbell_hub.store.transaction import Tx
 
 RUNS_PLOTTED = 100
 RUNS_LISTED = 10

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from shiftbell.api.seeing import Explanation, Why
+from shiftbell.api.observing import Explanation, Why
 from shiftbell.api.timeline import Mark, ScheduleLane, Timeline
 from shiftbell.errors import InvalidError, NotFoundError
 from shiftbell.times import DAY, HOUR, MINUTE, SECOND, Millis, format_time, to_datetime, to_millis
 from shiftbell.units import parse_time
+from shiftbell_hub.observing.timeline import history_begins, telling_time
 from shiftbell_hub.pages.drawing import percent
 from shiftbell_hub.pages.formats import stamp
 from shiftbell_hub.pages.visit import Paging, View, Visit
-from shiftbell_hub.timeline import history_begins, telling_time
 
 LANES_A_PAGE = 20
 

@@ -8,14 +8,14 @@ import msgspec
 from aiohttp import web
 
 from shiftbell.api.base import Call, Feed
-from shiftbell.api.seeing import LONGEST_QUERY
+from shiftbell.api.observing import LONGEST_QUERY
 from shiftbell.errors import InvalidError
 from shiftbell.wording import listed, quoted
+from shiftbell_hub.access.tokens import Caller
 from shiftbell_hub.endpoints import feed, perform
 from shiftbell_hub.hub import Hub
+from shiftbell_hub.pages.paths import with_query
 from shiftbell_hub.pages.sharing import Sharing
-from shiftbell_hub.pages_at import with_query
-from shiftbell_hub.tokens import Caller
 
 ROWS_A_PAGE = 50
 # Past this, opening a page reuses a recent answer, as a refresh always does.

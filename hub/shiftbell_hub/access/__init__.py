@@ -1,0 +1,1 @@
+"""Who may do what: tokens, TLS, the key to secrets, and the audit trail."""

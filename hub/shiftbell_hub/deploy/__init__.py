@@ -1,0 +1,1 @@
+"""What should run where: versions, deployments and variables, and telling agents of them."""

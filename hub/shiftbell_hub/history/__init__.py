@@ -1,0 +1,1 @@
+"""What has happened: records, other events and lines, their totals and their readers."""

@@ -1,0 +1,1 @@
+"""Agents and their links: admitting them, and storing what they send."""

@@ -1,0 +1,1 @@
+"""Gathers the facts for `status`, `why`, metrics and the timeline. It changes nothing."""

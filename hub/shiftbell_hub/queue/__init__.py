@@ -1,0 +1,1 @@
+"""The one work queue, which serves `invoke`, `dispatch: queue` and reactions."""
