@@ -137,7 +137,9 @@ class Scenes:
         }
         url, jar = self.site.url, aiohttp.CookieJar(unsafe=True)  # the host is an IP address
         async with aiohttp.ClientSession(url, cookie_jar=jar, raise_for_status=True) as browser:
-            await browser.post("/login", data={"token": self.site.token}, headers={"Origin": url})
+            # Not followed, or the overview would be ready before its first timed visit.
+            login = {"data": {"token": self.site.token}, "headers": {"Origin": url}}
+            await browser.post("/login", **login, allow_redirects=False)
             for name, address in addresses.items():
                 times, cpu = [], cpu_seconds(self.site.hub)
                 for _ in range(PAGE_LOADS):
