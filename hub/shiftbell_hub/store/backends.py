@@ -108,6 +108,8 @@ class Postgres:
             # A frozen hub must not keep the others from writing.
             "idle_in_transaction_session_timeout": "20s",
             "jit": "off",
+            # A plan is kept, and one made while a table was small would scan it ever after.
+            "enable_seqscan": "off",
         }
         try:
             return await asyncpg.connect(self._url, timeout=10, server_settings=settings)

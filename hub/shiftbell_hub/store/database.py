@@ -101,7 +101,7 @@ class Database:
         for write in group:
             tx = Tx(connection, self._clock.now())
             try:
-                with nullcontext() if alone else connection.begin_nested():
+                with nullcontext() if alone else _savepoint(connection):
                     write.result = write.function(tx)
                 topics |= tx.topics
             except Exception as error:
@@ -113,6 +113,20 @@ class Database:
                 group.append(self._waiting.popleft())
         self._backend.announce(connection, topics)
         return topics
+
+
+@contextmanager
+def _savepoint(connection: Connection) -> Iterator[None]:
+    """`begin_nested` names each one anew, so that each would be compiled and prepared afresh."""
+    connection.exec_driver_sql("SAVEPOINT one_write")
+    try:
+        yield
+    except exc.OperationalError:
+        raise
+    except Exception:
+        connection.exec_driver_sql("ROLLBACK TO SAVEPOINT one_write")
+        raise
+    connection.exec_driver_sql("RELEASE SAVEPOINT one_write")
 
 
 @contextmanager
