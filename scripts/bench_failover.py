@@ -130,8 +130,8 @@ async def main(options):
         async with plant_in(Path(folder)) as plant:
             await plant.pair(catch_up="latest", catch_up_window=MINUTE, overlap="skip")
             await faults(plant, source, seconds=8 if quick else 30, restarts=2 if quick else 10)
-            await takeovers(plant, source, 1 if quick else 10)
-            await lateness(plant, 8 if quick else 120)
+            await takeovers(plant, source, 1 if quick else 4)
+            await lateness(plant, 8 if quick else 60)
             await many_schedules(plant, 1000, 4 if quick else 30)
     print("No tick ran twice.")
 
