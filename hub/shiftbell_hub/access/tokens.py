@@ -1,5 +1,6 @@
 """Who is calling, and what they may do. Tokens are stored only as hashes."""
 
+import asyncio
 import hashlib
 import secrets
 from collections import Counter
@@ -101,18 +102,28 @@ class Tokens:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
         self._known: dict[str, Caller] = {}
+        self._lookups: dict[str, asyncio.Task[Caller | None]] = {}
         self._failures: Counter[str | None] = Counter()
         self._minute = 0
         hub.bus.on(TOKENS_CHANGED, self._forget)
         hub.bus.on(RESYNC, self._forget)
 
     def _forget(self, _topic: str) -> None:
-        # A new dict, so that a look-up that began before the change cannot fill it.
+        # New dicts, so that a look-up that began before the change cannot fill them.
         self._known = {}
+        self._lookups = {}
+
+    async def _look_up(self, digest: str) -> Caller | None:
+        """A fleet that dials at once with one token shares one read."""
+        lookups = self._lookups
+        if digest not in lookups:
+            lookups[digest] = asyncio.create_task(self._hub.db.read(_find, digest))
+            lookups[digest].add_done_callback(lambda _: lookups.pop(digest))
+        return await asyncio.shield(lookups[digest])
 
     async def _caller(self, digest: str) -> Caller | None:
         known = self._known
-        caller = known.get(digest) or await self._hub.db.read(_find, digest)
+        caller = known.get(digest) or await self._look_up(digest)
         if caller is None or caller.expired(self._hub.clock.now()):
             return None
         known[digest] = caller

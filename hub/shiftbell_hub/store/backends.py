@@ -5,6 +5,7 @@ import logging
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -96,10 +97,16 @@ class Postgres:
     def __init__(self, url: str) -> None:
         self._url = url
         self._origin = uuid.uuid4().hex
-        self._engine = create_async_engine(
-            "postgresql+asyncpg://", async_creator=self._connect, pool_size=READERS + 1
+        # No overflow, since a connection costs more than waiting for one. The writer has its
+        # own, so that it never queues behind reads.
+        engine = partial(
+            create_async_engine,
+            "postgresql+asyncpg://",
+            async_creator=self._connect,
+            max_overflow=0,
         )
-        self._snapshots = self._engine.execution_options(isolation_level="REPEATABLE READ")
+        self._writer = engine(pool_size=1)
+        self._readers = engine(pool_size=READERS, isolation_level="REPEATABLE READ")
         self._listener: asyncio.Task[None] | None = None
 
     async def _connect(self) -> asyncpg.Connection:
@@ -122,7 +129,7 @@ class Postgres:
             ) from None
 
     async def transact[T](self, work: Callable[[Connection], T], *, writing: bool) -> T:
-        async with (self._engine if writing else self._snapshots).begin() as connection:
+        async with (self._writer if writing else self._readers).begin() as connection:
             if writing:
                 await connection.execute(self._TAKE_TURN)
             return await connection.run_sync(work)
@@ -164,4 +171,5 @@ class Postgres:
         if self._listener:
             self._listener.cancel()
             await asyncio.wait([self._listener])
-        await self._engine.dispose()
+        await self._writer.dispose()
+        await self._readers.dispose()
