@@ -185,3 +185,10 @@ async def test_a_webhook_keeps_the_program_up_and_stores_what_it_is_sent(site, s
         assert answer.status == 200
     service.kill()
     assert '{"parts":12}' in (await shiftbell("logs", "default/hook", "--state-dir", "state")).out
+
+
+async def test_a_pipelines_text_arrives_under_a_locale_that_cannot_spell_it(shiftbell, write):
+    source = "{type: database, connectionString: ':memory:', query: SELECT 'Łódź' AS site}"
+    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    result = await shiftbell("run", write("sites.yaml", f"input: {source}"), env=plain)
+    assert '{"site":"Łódź"}' in result.out

@@ -34,4 +34,4 @@ def _given_task() -> Task:
     text = os.environ.pop(TASK_VARIABLE, None)
     if text is None:
         raise InvalidError("Only an agent starts a task. Try `shiftbell run PATH --once`.")
-    return msgspec.json.decode(text, type=Task)
+    return msgspec.json.decode(os.fsencode(text), type=Task)

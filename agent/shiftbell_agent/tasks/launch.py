@@ -1,5 +1,7 @@
 """Turns a task into a command. A task may hold secrets, so it travels in the environment."""
 
+import os
+
 import msgspec
 
 from shiftbell import program
@@ -15,7 +17,8 @@ def command_for(task: Task) -> tuple[list[str], dict[str, str]]:
     if task.kind == "function":
         function = msgspec.convert(task.spec, FunctionSpec)
         return host_command(function.python, msgspec.structs.asdict(function))
-    return program.command("task"), {TASK_VARIABLE: msgspec.json.encode(task).decode()}
+    # Decoded as the environment will be encoded, so that UTF-8 arrives under any locale.
+    return program.command("task"), {TASK_VARIABLE: os.fsdecode(msgspec.json.encode(task))}
 
 
 def starts_of(task: Task) -> list[tuple[str, str | None]]:

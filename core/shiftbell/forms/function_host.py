@@ -108,7 +108,7 @@ def _import_schedules(app: str) -> str:
 
 
 def _explain(error: BaseException) -> str:
-    if isinstance(error, SyntaxError):
+    if isinstance(error, SyntaxError) and error.filename:
         return f"SyntaxError: {error.msg} ({error.filename}:{error.lineno})"
     places = [
         f" ({frame.filename}:{frame.lineno})"
