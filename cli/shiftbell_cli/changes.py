@@ -8,7 +8,7 @@ import click
 
 from shiftbell.errors import InvalidError
 from shiftbell_cli.printing import busy, print_json, say, warn
-from shiftbell_cli.types import EXISTING_PATH
+from shiftbell_cli.types import PATH_OR_INPUT
 
 if TYPE_CHECKING:
     from shiftbell.api.deploying import Change
@@ -19,10 +19,10 @@ files_option = click.option(
     "-f",
     "--file",
     "paths",
-    type=EXISTING_PATH,
+    type=PATH_OR_INPUT,
     multiple=True,
     required=True,
-    help="A file of documents, or a folder of them. Can be repeated.",
+    help="A file of documents, a folder of them, or - for standard input. Can be repeated.",
 )
 prune_option = click.option(
     "--prune",

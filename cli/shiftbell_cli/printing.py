@@ -132,12 +132,31 @@ def _show_table(headings: list[str], rows: list[list[object]]) -> None:
     from rich.table import Column, Table
     from rich.text import Text
 
+    console = Console()
+    cells = [list(map(_cell, column)) for column in zip(headings, *rows, strict=True)]
+    widths = _fitted(cells, console.width - 2 * (len(headings) - 1))
+    columns = zip(headings, widths, strict=True)
     table = Table(
-        *(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False
+        *(Column(heading, width=width, overflow="fold") for heading, width in columns),
+        box=None,
+        pad_edge=False,
     )
     for row in rows:
         table.add_row(*(Text(_cell(value), getattr(value, "style", "")) for value in row))
-    Console().print(table)
+    console.print(table)
+
+
+def _fitted(columns: list[list[str]], room: int) -> list[int]:
+    """Fold between words before cutting any, since rich would cut names to keep sentences whole."""
+    from rich.cells import cell_len
+
+    widths = [min(max(map(cell_len, column)), max(room, 1)) for column in columns]
+    words = [max(map(cell_len, " ".join(column).split()), default=1) for column in columns]
+    for _ in range(sum(widths) - max(room, len(columns))):
+        slack = [width - word for width, word in zip(widths, words, strict=True)]
+        excess = slack if max(slack) > 0 else widths
+        widths[excess.index(max(excess))] -= 1
+    return widths
 
 
 @contextmanager

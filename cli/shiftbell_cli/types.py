@@ -24,8 +24,17 @@ class Parsed(click.ParamType[Any]):
             self.fail(str(error), param, ctx)
 
 
+def check_text(text: str) -> str:
+    """An argument may be any bytes, but stores and messages take only UTF-8."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise InvalidError(f"{text!r} is not UTF-8 text.") from None
+    return text
+
+
 def parse_pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
+    name, equals, value = check_text(text).partition("=")
     if not (name.strip() and equals):
         raise InvalidError(f"{text!r} should read NAME=VALUE.")
     return name.strip(), value
@@ -36,7 +45,9 @@ SIZE = Parsed("size", units.parse_size)  # to bytes
 TIME = Parsed("time", lambda text: units.parse_time(text, time.time_ns() // 1_000_000))
 ADDRESS = Parsed("host:port", parse_address)
 PUBLIC_URL = Parsed("url", check_public_url)
+TEXT = Parsed("text", check_text)
 PAIR = Parsed("name=value", parse_pair)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 EXISTING_PATH = click.Path(exists=True, path_type=Path)
+PATH_OR_INPUT = click.Path(exists=True, allow_dash=True, path_type=Path)

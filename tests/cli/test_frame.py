@@ -44,3 +44,20 @@ async def test_login_remembers_the_hub_and_keeps_its_token_from_others(hub, admi
     assert [row["name"] for row in listed] == ["hosts"]
     elsewhere = {"SHIFTBELL_HUB": f"{hub.url}/other"}
     assert "No hub is known" in (await site.run("env", "list", env=elsewhere, code=2)).err
+
+
+@pytest.mark.parametrize("columns", [60, 3])
+def test_a_narrow_terminal_folds_sentences_before_it_cuts_names(capsys, monkeypatch, columns):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", str(columns))
+    monkeypatch.setenv("TERM", "xterm")
+    name, runs = "finance/nightly-cleanup-of-the-ledgers", "At 02:00 on day 29 of the month"
+    show([0], {"schedule": lambda _: name, "env": lambda _: "production", "runs": lambda _: runs})
+    shown = click.unstyle(capsys.readouterr().out)
+    assert max(map(len, shown.splitlines())) <= columns
+    assert columns == 3 or shown.split()[3:] == [name, "production", *runs.split()]
+
+
+@pytest.mark.parametrize("option", ["--name", "--label", "--set"])
+async def test_an_argument_that_is_not_utf8_is_refused_at_once(shiftbell, option):
+    assert "not UTF-8" in (await shiftbell("agent", option, "site=caf\udce9", code=2)).err

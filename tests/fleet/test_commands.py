@@ -57,3 +57,9 @@ async def test_invoke_prints_as_it_goes_and_ends_when_its_run_is_cancelled(site,
 
     *_, record = (await site.run("invoke", "plant/absent", "--json", code=127)).rows
     assert record["outcome"] == "not-started"
+
+
+async def test_documents_can_be_piped_to_diff_and_apply(shiftbell):
+    text = "apiVersion: shiftbell/v1\nkind: schedule\nmetadata: {name: a}\nspec: {command: date}"
+    assert "Would create" in (await shiftbell("diff", "-f", "-", stdin=text)).out
+    assert (await shiftbell("apply", "-f", "-", stdin=text)).out == "Stored default/a 0.1.0.\n"

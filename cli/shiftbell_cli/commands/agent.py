@@ -10,13 +10,13 @@ from shiftbell.private_files import read_credential
 from shiftbell.systemd import credential
 from shiftbell_cli.places import default_state_dir
 from shiftbell_cli.printing import json_option
-from shiftbell_cli.types import ADDRESS, EXISTING_FILE, EXISTING_PATH, FOLDER, PAIR, SIZE
+from shiftbell_cli.types import ADDRESS, EXISTING_FILE, EXISTING_PATH, FOLDER, PAIR, SIZE, TEXT
 
 
 @click.command("agent")
 @click.option("--hub", metavar="URL", help="The hub to take schedules from and report to.")
 @click.option("--token-file", type=EXISTING_FILE, help="Default: the token in SHIFTBELL_TOKEN.")
-@click.option("--name", default=socket.gethostname, help="Default: the host's name.")
+@click.option("--name", type=TEXT, default=socket.gethostname, help="Default: the host's name.")
 @click.option("--state-dir", type=FOLDER, help="Default: ~/.local/state/shiftbell/agent.")
 @click.option("--label", "labels", type=PAIR, multiple=True, help="What schedules may require.")
 @click.option("--schedules", type=EXISTING_PATH, multiple=True, help="The host's own schedules.")

@@ -6,6 +6,7 @@ import click
 
 from shiftbell.addresses import is_loopback
 from shiftbell_cli.hosting import require_hub
+from shiftbell_cli.printing import say
 from shiftbell_cli.types import ADDRESS, EXISTING_PATH, FOLDER, PAIR
 
 
@@ -27,6 +28,7 @@ def command(
     require_hub()
     if not is_loopback(listen[0]):
         raise click.UsageError("dev listens only on loopback. For more, use `shiftbell hub`.")
+    say("Starting a hub and an agent.")
     from shiftbell_agent.service import run_in_process
     from shiftbell_cli.workbench import Workbench
 

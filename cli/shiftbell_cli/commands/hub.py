@@ -1,4 +1,5 @@
 import asyncio
+import logging
 from collections.abc import Callable
 from pathlib import Path
 
@@ -54,12 +55,13 @@ def command(
         return
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key goes with --tls-cert.")
+    log_to_stderr()
+    logging.getLogger("shiftbell_hub").info("Starting the hub in %s", state_dir)
     import uvloop
 
     from shiftbell_hub.hub import HubOptions
     from shiftbell_hub.service import serve
 
-    log_to_stderr()
     options = HubOptions(
         state_dir=state_dir,
         host=listen[0],
@@ -114,6 +116,8 @@ def move(state_dir: Path, database: str | None) -> None:
 @store_options
 def reset_admin(state_dir: Path, database: str | None) -> None:
     """Write a new admin.token, for when every admin token is lost."""
-    from shiftbell_hub import maintenance
+    with busy("Making a token"):
+        from shiftbell_hub import maintenance
 
-    say(f"Wrote a new token to {asyncio.run(maintenance.reset_admin(state_dir, database))}.")
+        file = asyncio.run(maintenance.reset_admin(state_dir, database))
+    say(f"Wrote a new token to {file}. Earlier tokens work until you revoke them.")

@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Callable
 from datetime import datetime
 
@@ -33,6 +34,8 @@ def command(schedule: str | None, env: str | None, since: datetime, as_json: boo
         "p99": lambda row: _duration(row.p99_ms),
         "max": lambda row: _duration(row.max_ms),
     }
+    if env and sys.stdout.isatty():
+        del columns["env"]  # leaves room for the names
     show(rows, columns, as_json=as_json, empty=f"No records since {when(to_millis(since))}.")
     if not as_json and (start := min((row.since for row in rows), default=since)) < since:
         say(f"\nCounted from {when(to_millis(start))}, as whole hours or days are kept.")

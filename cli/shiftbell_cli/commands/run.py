@@ -7,7 +7,7 @@ import click
 from shiftbell.errors import InvalidError
 from shiftbell.times import DAY, Millis
 from shiftbell_cli.printing import busy, json_option, warn
-from shiftbell_cli.types import DURATION, EXISTING_PATH, FOLDER, PAIR, SIZE, TIME
+from shiftbell_cli.types import DURATION, EXISTING_PATH, FOLDER, PAIR, SIZE, TEXT, TIME
 
 
 @click.command("run")
@@ -18,7 +18,9 @@ from shiftbell_cli.types import DURATION, EXISTING_PATH, FOLDER, PAIR, SIZE, TIM
 @click.option("--after", type=TIME, help="When a dry run begins. Default: now.")
 @click.option("--set", "variables", type=PAIR, multiple=True, help="A variable's value.")
 @click.option("--state-dir", type=FOLDER, help="Default: one for these paths, in ~/.local/state.")
-@click.option("--name", default=socket.gethostname, help="This agent's name. Default: the host's.")
+@click.option(
+    "--name", type=TEXT, default=socket.gethostname, help="This agent's name. Default: the host's."
+)
 @click.option("--slots", type=click.IntRange(min=1), help="How many commands may run at once.")
 @click.option("--max-disk", type=SIZE, help="The most that records and logs may take.")
 @click.option("--env", help="Instead, apply to the hub, deploy in this environment and follow.")
