@@ -6,7 +6,8 @@ spec:
   description: Check that a web service answers
   every: 15s
   variableDefaults:
-    probe-url: http://127.0.0.1:8470/healthz  # the hub that `shiftbell dev` starts
+    # The hub that `shiftbell dev` starts. With another --listen, add --set probe-url=URL.
+    probe-url: http://127.0.0.1:8470/healthz
   timeout: 5s
   retries: 2
   retryDelays: [1s, 2s]
