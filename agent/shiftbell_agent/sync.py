@@ -9,6 +9,7 @@ from shiftbell.times import SECOND
 from shiftbell.wire.session import Marks, Receipt
 from shiftbell_agent import batches
 from shiftbell_agent.batches import Load
+from shiftbell_agent.lag import Lag
 from shiftbell_agent.link import Link
 from shiftbell_agent.store import Store, StoreError, outbox
 
@@ -26,12 +27,13 @@ class Sync:
         self._size = batches.FIRST_BATCH
         self._backlog_offset = 0
         self._receipt: asyncio.Future[tuple[Receipt, float] | None] | None = None
+        self._lag = Lag()
         self._work = asyncio.Event()
         self._idle = asyncio.Event()
         store.on_change(self._wake)
         link.on_connect(lambda: self._go_on_from(link.marks))
         link.on_disconnect(lambda: self._answer(None))
-        link.on(Receipt, lambda receipt: self._answer((receipt, monotonic())))
+        link.on(Receipt, lambda receipt: self._answer((receipt, monotonic() - self._lag.seconds)))
 
     @property
     def backlog(self) -> int:
@@ -107,9 +109,11 @@ class Sync:
         """Send one batch, and give the next, which is made while this one travels."""
         self._receipt = asyncio.get_running_loop().create_future()
         sent_at, size = monotonic(), self._size
-        self._link.send(load.batch)
-        following = await self._prepare(load.batch.through, load.records) if load.more else None
-        answer = await self._receipt
+        # Smaller batches help a slow link, but leave a slow agent further behind.
+        with self._lag:
+            self._link.send(load.batch)
+            following = await self._prepare(load.batch.through, load.records) if load.more else None
+            answer = await self._receipt
         if answer is None:
             self._size = max(min(size // 2, batches.FIRST_BATCH), batches.SMALLEST_BATCH)
             return None
