@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from shiftbell import ledger as ledgers
 from shiftbell.handover import taken_over
-from shiftbell.ledger import ON_TIME, Ledger, Permit, Rules, Stretch
-from shiftbell.records import Record
+from shiftbell.ledger import CLAIM_AHEAD, ON_TIME, Ledger, Permit, Rules, Stretch
+from shiftbell.observing.stretches import which_ticks
+from shiftbell.records import Notice, Record, Withdrawal
 from shiftbell.schedule import Schedule
 from shiftbell.times import DAY, Millis, format_time
 from shiftbell.triggers import Trigger, cause_of, jitter_offset, trigger_of
@@ -115,7 +116,7 @@ class Lane:
         tick_now = now - self.offset
         if self._opens_at is not None:
             self._end_delay(self._opens_at - self.offset, now, excuse)
-        ledger = self.entry.ledger or self._first_ledger(self.permit)
+        ledger = self._ledger_at(tick_now, self.permit, tick_now + CLAIM_AHEAD)
         decision = ledgers.decide(ledger, self.trigger, self._rules(self.permit), tick_now)
         self._account(decision.ledger, decision.passed, now, excuse)
         if decision.tick is None:
@@ -170,7 +171,7 @@ class Lane:
         if entry.ledger and trigger and permit:
             now = self._host.clock.now()
             offset = jitter_offset(entry.outline, self._host.name)
-            ledger = ledgers.follow_clock(entry.ledger, now - offset)
+            ledger = self._ledger_at(now - offset, permit, through - offset)
             rules = Rules(paused_until=entry.paused_until, permit=permit)
             self._account(*ledgers.settle(ledger, trigger, rules, through - offset), now, excuse)
 
@@ -178,7 +179,7 @@ class Lane:
         if not (trigger := _trigger_held(self.entry)):
             return
         permit, now = Permit(after), self._host.clock.now()
-        ledger = ledgers.follow_clock(self.entry.ledger or self._first_ledger(permit), now)
+        ledger = self._ledger_at(now, permit, through)
         rules = Rules(paused_until=self.entry.paused_until, permit=permit)
         excuse = Excuse(reason.removesuffix("."), ledgers.FOREVER)
         self._account(*ledgers.settle(ledger, trigger, rules, through), now, excuse)
@@ -195,6 +196,22 @@ class Lane:
         if ledger := self.entry.ledger:
             ledger = replace(ledger, cursor=max(ledger.cursor, first_allowed - 1))
             self._account(ledger, [], now, excuse)
+
+    def _ledger_at(self, now: Millis, permit: Permit, through: Millis) -> Ledger:
+        """A ledger in which no open tick through this time has a record. Pass it to `_account`."""
+        ledger = ledgers.follow_clock(self.entry.ledger or self._first_ledger(permit), now)
+        ledger, reopened = ledgers.reopen(ledger, permit, through)
+        outline = self.entry.outline
+        for first, last in reopened:
+            message = (
+                f"The clock was set back, so the ticks of {outline.name} from {format_time(first)} "
+                f"to {format_time(last)} no longer count as missed or skipped."
+            )
+            times = outline.cron, outline.every, outline.timezone
+            withdrawal = Withdrawal(outline.name, first - 1, last, *times)
+            self._host.books.store.add(Notice("clock", self._host.clock.now(), message, withdrawal))
+            self._host.printer.say(message, "info", outline.name)
+        return ledger
 
     def _first_ledger(self, permit: Permit) -> Ledger:
         return Ledger(self.entry.since - self.offset if permit.after is None else permit.after)
@@ -255,10 +272,7 @@ class Lane:
             reason = excuse.reason
         else:
             reason = self._excuse.reason if self._excuse else "the agent was held up"
-        which = f"the tick at {format_time(stretch.first)}"
-        if stretch.count > 1:
-            first, last = format_time(stretch.first), format_time(stretch.last)
-            which = f"{stretch.count:,} ticks from {first} to {last}"
+        which = which_ticks(stretch.first, stretch.last, stretch.count)
         outline = self.entry.outline
         return Record(
             str(uuid.uuid7()),

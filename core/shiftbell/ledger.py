@@ -4,6 +4,7 @@ Everything here is a pure function of a ledger and a time. The caller commits th
 gets back, with a record for each stretch, before it starts the tick.
 """
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Literal, Protocol
 
@@ -20,6 +21,8 @@ LONGEST_UNRECORDED = HOUR  # ticks that cannot run are gathered this long into o
 CLOCK_SET_AFTER: Millis = 1_735_689_600_000  # 2025; an earlier time means that nothing set it
 MAX_RANGES = 16
 
+type Span = tuple[Millis, Millis]  # the first tick and the last
+
 
 class Ticks(Protocol):
     def next_after(self, time: Millis, /) -> Millis | None: ...
@@ -32,9 +35,11 @@ class Ledger(Struct, frozen=True, array_like=True, gc=False):
 
     cursor: Millis  # every tick up to here is settled
     # First and last tick of each unbroken series of claims, in order. They never run again.
-    claimed: tuple[tuple[Millis, Millis], ...] = ()
+    claimed: tuple[Span, ...] = ()
     # Where the cursor stood each time the clock was set back.
     left_at: tuple[Millis, ...] = ()
+    # The stretches that were recorded as not run, in order. Claims may lie within them.
+    passed: tuple[Span, ...] = ()
 
 
 class Permit(Struct, frozen=True):
@@ -110,11 +115,9 @@ def claim(ledger: Ledger, tick: Millis) -> Ledger:
     ranges = [span for span in ledger.claimed if span[1] != ledger.cursor]
     first = next((span[0] for span in ledger.claimed if span[1] == ledger.cursor), tick)
     ranges = sorted([*ranges, (first, tick)])
-    if len(ranges) > MAX_RANGES:
-        # Closing the narrowest gap can only forbid more ticks, never allow one twice.
-        _, at = min((b[0] - a[1], i) for i, (a, b) in enumerate(pairwise(ranges)))
-        ranges[at : at + 2] = [(ranges[at][0], max(ranges[at][1], ranges[at + 1][1]))]
-    return Ledger(tick, _without_nested(ranges), tuple(t for t in ledger.left_at if t > tick))
+    # Closing a gap can only forbid more ticks, never allow one twice. The next ticks stay open.
+    claimed = _without_nested(_fewer(ranges, open_after=tick))
+    return Ledger(tick, claimed, tuple(t for t in ledger.left_at if t > tick), ledger.passed)
 
 
 def next_tick(ledger: Ledger, ticks: Ticks, permit: Permit) -> Millis | None:
@@ -140,7 +143,32 @@ def settle(
         assert last is not None
         passed.append(Stretch(first, last, ticks.count(first - 1, end), why))
         after = end
-    return replace(ledger, cursor=max(ledger.cursor, through)), passed
+    spans = ledger.passed
+    for stretch in passed:
+        if is_clock_set(stretch.first):
+            spans = _with(spans, (stretch.first, stretch.last))
+    return replace(ledger, cursor=max(ledger.cursor, through), passed=spans), passed
+
+
+def reopen(ledger: Ledger, permit: Permit, through: Millis) -> tuple[Ledger, list[Span]]:
+    """Take back the stretches that the clock has come to again, after it was set back.
+
+    Call it after `follow_clock`, before any tick through this time is settled or claimed, and
+    withdraw the records of the spans that it gives. A stretch goes whole, not tick by tick: one
+    that was made in 2098 would otherwise be counted as missed for decades.
+    """
+    after = _start(ledger, permit)
+    if not ledger.passed or ledger.passed[-1][1] <= after:
+        return ledger, []
+    reopened = [
+        (max(first, after + 1), last)
+        for first, last in _without(ledger.passed, ledger.claimed)
+        if last > after and first <= through
+    ]
+    if not reopened:
+        return ledger, []
+    # Those ticks are owed again, so no later step forward may jump over them.
+    return replace(ledger, left_at=(), passed=tuple(_without(ledger.passed, reopened))), reopened
 
 
 def follow_clock(ledger: Ledger, now: Millis) -> Ledger:
@@ -167,6 +195,7 @@ def after_reboot(ledger: Ledger, now: Millis) -> Ledger:
         cursor,
         tuple(span for span in ledger.claimed if is_clock_set(span[1])),
         tuple(filter(is_clock_set, ledger.left_at)),
+        ledger.passed,
     )
 
 
@@ -202,7 +231,28 @@ def _next_unclaimed(ledger: Ledger, ticks: Ticks, after: Millis) -> Millis | Non
     return tick
 
 
-def _without_nested(ranges: list[tuple[Millis, Millis]]) -> tuple[tuple[Millis, Millis], ...]:
+def _fewer(spans: list[Span], open_after: Millis | None = None) -> list[Span]:
+    """Close the narrowest gaps until there are few enough."""
+    while len(spans) > MAX_RANGES:
+        gaps = enumerate(pairwise(spans))
+        _, at = min((b[0] - a[1], i) for i, (a, b) in gaps if a[1] != open_after)
+        spans[at : at + 2] = [(spans[at][0], max(spans[at][1], spans[at + 1][1]))]
+    return spans
+
+
+def _with(spans: tuple[Span, ...], span: Span) -> tuple[Span, ...]:
+    return tuple(_fewer(sorted([*_without(spans, [span]), span])))
+
+
+def _without(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
+    left = list(spans)
+    for start, end in holes:
+        sides = ((first, min(last, start - 1), max(first, end + 1), last) for first, last in left)
+        left = [part for a, b, c, d in sides for part in ((a, b), (c, d)) if part[0] <= part[1]]
+    return left
+
+
+def _without_nested(ranges: list[Span]) -> tuple[Span, ...]:
     """After a step back, a new series can grow right over an older one."""
     kept = ranges[:1]
     for span in ranges[1:]:

@@ -46,12 +46,25 @@ class Record(Struct, frozen=True, array_like=True, tag=0, gc=False):
     lines: int = 0  # how many the run printed, its last line included
 
 
+class Withdrawal(Struct, frozen=True, array_like=True, gc=False):
+    """Ticks in `(after, through]` that were recorded as not run, and that are open again."""
+
+    schedule: str
+    after: Millis
+    through: Millis
+    # The schedule's times, by which to count what is left of a stretch.
+    cron: str | None
+    every: Millis | None
+    timezone: str
+
+
 class Notice(Struct, frozen=True, array_like=True, tag=1, gc=False):
     """Something that the agent must tell the hub about itself. It travels with the records."""
 
     kind: Literal["dropped", "damaged", "clock", "disk"]
     time: Millis
     message: str
+    withdrawal: Withdrawal | None = None  # of this agent's earlier records
 
 
 class Piece(Struct, frozen=True, array_like=True, gc=False):

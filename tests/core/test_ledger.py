@@ -3,31 +3,45 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shiftbell.cron.ticks import cron_trigger, period_trigger
+from shiftbell.cron.ticks import period_trigger
 from shiftbell.ledger import (
     CLAIM_AHEAD,
     FOREVER,
-    LONGEST_STEP_WAITED_OUT,
     MAX_RANGES,
     Ledger,
     Permit,
     Rules,
+    Stretch,
     after_reboot,
     claim,
     decide,
+    follow_clock,
+    reopen,
     settle,
 )
+from shiftbell.observing.stretches import left_by, trigger_in
+from shiftbell.records import Record, Withdrawal
 from shiftbell.times import DAY, HOUR, MINUTE, SECOND
 from tests.support.clock import START
 
 YEAR_2098 = 4_039_372_800_000
 
 
+def left_of(stretch, withdrawal):
+    span = {"scheduled_at": stretch.first, "ticks": stretch.count, "last_tick": stretch.last}
+    return [
+        Stretch(left.scheduled_at, left.last_tick or left.scheduled_at, left.ticks, stretch.why)
+        for left in left_by(withdrawal, Record("id", "a/b", "1", "cron", "missed", "", 0, **span))
+    ]
+
+
 class Driver:
     """Does with the ledger what the agent does, with runs that take no time."""
 
-    def __init__(self, trigger=None, now=START, **rules):
-        self.trigger = trigger or period_trigger(SECOND)
+    def __init__(self, times=SECOND, now=START, **rules):
+        """`times` is a period or a cron."""
+        self.times = (times, None, "UTC") if isinstance(times, str) else (None, times, "UTC")
+        self.trigger = trigger_in(Withdrawal("a/b", 0, 0, *self.times))
         self.rules = Rules(**rules)
         self.now, self.ledger = now, Ledger(now)
         self.ran, self.passed = [], []
@@ -35,6 +49,7 @@ class Driver:
     def run_for(self, span):
         end = self.now + span
         while True:
+            self.follow_clock()
             decision = decide(self.ledger, self.trigger, self.rules, self.now)
             self.ledger = decision.ledger
             self.passed += decision.passed
@@ -49,13 +64,20 @@ class Driver:
                 self.now = end
                 return self
 
+    def follow_clock(self):
+        ledger = follow_clock(self.ledger, self.now)
+        self.ledger, reopened = reopen(ledger, self.rules.permit, self.now + CLAIM_AHEAD)
+        for first, last in reopened:
+            withdrawal = Withdrawal("a/b", first - 1, last, *self.times)
+            self.passed = [left for each in self.passed for left in left_of(each, withdrawal)]
+
     def jump(self, span):
         self.now += span
         return self
 
 
 def test_a_schedule_first_runs_at_its_next_tick():
-    driver = Driver(cron_trigger("* * * * *", "UTC"), now=START + 20 * SECOND).run_for(MINUTE)
+    driver = Driver("* * * * *", now=START + 20 * SECOND).run_for(MINUTE)
     assert (driver.ran, driver.passed) == ([START + MINUTE], [])
 
 
@@ -74,7 +96,7 @@ def test_a_month_of_ticks_is_counted_into_one_stretch():
 
 def test_catch_up_chooses_among_overdue_ticks():
     def minutes_run(**rules):
-        driver = Driver(period_trigger(MINUTE), **rules).jump(5 * MINUTE + 30 * SECOND).run_for(0)
+        driver = Driver(MINUTE, **rules).jump(5 * MINUTE + 30 * SECOND).run_for(0)
         assert len(driver.ran) + sum(stretch.count for stretch in driver.passed) == 5
         return [(tick - START) // MINUTE for tick in driver.ran]
 
@@ -85,7 +107,7 @@ def test_catch_up_chooses_among_overdue_ticks():
 
 
 def test_a_moment_of_delay_is_not_a_miss_even_without_catch_up():
-    driver = Driver(period_trigger(MINUTE), catch_up="none").jump(MINUTE + 2 * SECOND).run_for(0)
+    driver = Driver(MINUTE, catch_up="none").jump(MINUTE + 2 * SECOND).run_for(0)
     assert driver.ran == [START + MINUTE]
 
 
@@ -95,6 +117,21 @@ def test_the_schedule_carries_on_after_the_clock_said_2098():
     driver.jump(START + SECOND - driver.now).run_for(4 * SECOND)
     seconds = [(tick - START) // SECOND for tick in driver.ran if tick < YEAR_2098]
     assert seconds == [1, 2, 3, 4, 5]
+
+
+def test_a_clock_that_goes_from_2098_by_way_of_1970_to_the_truth_leaves_no_future_tick_missed():
+    driver = Driver()
+    for time in (YEAR_2098, 0, START + 10 * SECOND):
+        driver.jump(time - driver.now).run_for(SECOND)
+    assert driver.ran[-1] == START + 11 * SECOND
+    assert [(each.first, each.count) for each in driver.passed] == [(START + SECOND, 10)]
+
+
+def test_a_clock_that_was_months_behind_withdraws_nothing_and_owes_nothing():
+    driver = Driver(MINUTE).jump(HOUR).run_for(0)
+    passed = list(driver.passed)
+    driver.jump(-100 * DAY).run_for(MINUTE).jump(100 * DAY).run_for(0)
+    assert driver.passed == passed
 
 
 def test_after_a_boot_in_1970_only_the_real_gap_is_missed():
@@ -131,9 +168,7 @@ def test_ticks_outside_a_permit_do_not_run_and_gather_into_few_records():
     assert len(driver.passed) < 50
 
 
-TRIGGERS = st.sampled_from(
-    [period_trigger(7 * SECOND), period_trigger(MINUTE), cron_trigger("5,6,40 * * * * ?", "UTC")]
-)
+TRIGGERS = st.sampled_from([7 * SECOND, MINUTE, "5,6,40 * * * * ?"])
 SPANS = st.integers(0, 3 * MINUTE)
 
 
@@ -149,13 +184,16 @@ def histories(steps):
 
 
 @settings(max_examples=120)
-@given(TRIGGERS, histories(st.integers(-LONGEST_STEP_WAITED_OUT, HOUR)))
-def test_every_due_tick_is_settled_exactly_once(trigger, history):
-    driver, furthest = Driver(trigger), START
+@given(TRIGGERS, histories(st.integers(-HOUR, HOUR) | st.sampled_from([-400 * DAY, 400 * DAY])))
+def test_every_due_tick_is_settled_exactly_once(times, history):
+    driver, furthest = Driver(times), START
+    trigger = driver.trigger
     for rules, step, span in history:
         driver.rules = rules
-        driver.now = max(driver.now + step, furthest - LONGEST_STEP_WAITED_OUT)
+        driver.now = max(driver.now + step, START)
         furthest = max(furthest, driver.run_for(span).now)
+    driver.now = furthest
+    driver.follow_clock()
     _, rest = settle(driver.ledger, trigger, driver.rules, furthest)
     spans = [(tick, tick, 1) for tick in driver.ran]
     spans += [(each.first, each.last, each.count) for each in driver.passed + rest]

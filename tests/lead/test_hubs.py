@@ -110,3 +110,28 @@ async def test_two_hubs_share_a_pair_and_the_end_of_one_moves_no_leader(
             assert placement.term == term
             await crew.crash(leader)
             await crew.taken_over_by(standby)
+
+
+async def test_a_leader_that_is_offline_through_a_restore_stays_the_only_one(
+    lasting_crew, tmp_path
+):
+    """The backup knows both agents, but no term. The other one is connected, and matches."""
+    crew, backup = lasting_crew, tmp_path / "backup"
+    async with crew.under(tmp_path / "hub"):
+        leader, other = await crew.add("a"), await crew.add("b")
+        await other.crash()
+        await crew.seen("b", "away")
+        await back_up(tmp_path / "hub", None, backup)
+        await crew.deploy(when_hub_unreachable="keepLeading")
+        await crew.leads(leader)
+        await leader.crash()
+    await restore(backup, tmp_path / "restored", None)
+    async with crew.under(tmp_path / "restored"):
+        await other.start()
+        await crew.deploy(when_hub_unreachable="keepLeading")
+        await crew.seen("b", "new")
+        placement = await crew.placed(lambda p: "heard from a." in (p.why_not_armed or ""))
+        assert placement.leader is None
+        await leader.start()
+        await crew.placed(lambda p: p.leader == "a" and "restored" not in (p.why_not_armed or ""))
+        assert seat_of(other) is None

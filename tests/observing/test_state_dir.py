@@ -87,12 +87,12 @@ async def test_following_a_run_ends_when_it_does(rig, inspector, tmp_path):
     assert lines == ["through", "The command exited with 0."]
 
 
-async def test_why_prefers_the_run_to_a_miss_recorded_while_the_clock_was_wrong(rig, inspector):
+async def test_why_gives_the_run_of_a_tick_that_a_wrong_clock_had_called_missed(rig, inspector):
     await rig.give(job(NAME, every=MINUTE))
     await rig.step(24 * HOUR)
     await rig.step(-24 * HOUR)
     await rig.advance(MINUTE)
-    assert rig.outcomes() == ["missed", "succeeded", "succeeded"]
+    assert rig.outcomes() == ["succeeded", "succeeded"]
     [explanation] = await inspector.call(Why(NAME, to_datetime(START + MINUTE)))
     assert "succeeded" in explanation.answer
     assert "missed" not in explanation.answer.lower()

@@ -1,8 +1,11 @@
 """Every record reaches the hub once and in order, whatever happens on the way."""
 
 import asyncio
+import gc
 import random
 import shutil
+import time
+import weakref
 from pathlib import Path
 from typing import get_args
 
@@ -10,12 +13,14 @@ import msgspec
 import pytest
 from sqlalchemy import delete, select, update
 
-from shiftbell.records import Notice, Outcome, Piece, pack
+from shiftbell.records import Notice, Outcome, Piece, Withdrawal, pack
 from shiftbell.wire.session import LATEST_TIME, MAX_CHUNK_BYTES, Marks, Receipt
-from shiftbell_agent import batches
+from shiftbell_agent import batches, lag, sync
+from shiftbell_agent.link import Link
 from shiftbell_agent.store import SMALLEST_MAX_DISK, StoreView, outbox
 from shiftbell_hub.history import adding as hub_history
 from shiftbell_hub.links.agents import agent_named
+from shiftbell_hub.links.gateway import Gateway
 from shiftbell_hub.links.ingest import Ingest
 from shiftbell_hub.tables import history
 from shiftbell_hub.tables.agents import agents
@@ -294,3 +299,57 @@ async def test_a_batch_from_a_million_waiting_records_reads_only_its_own_page(st
     load = await store.run(first_batch)
     assert (load.records, load.batch.backlog) == (1000, 999_000)
     assert len(steps) < 50, "thousands of SQLite's instructions"
+
+
+@sqlite_only
+async def test_an_agent_that_is_starved_of_cpu_does_not_blame_the_link(
+    hub, token, store, monkeypatch
+):
+    starved, sizes, next_size = 0, [], batches.next_size
+    for module in (sync, lag):
+        monkeypatch.setattr(module, "monotonic", lambda: time.monotonic() + starved)
+
+    def noted(size, *args, **kwargs):
+        sizes.append(size)
+        return next_size(size, *args, **kwargs)
+
+    def send_and_freeze(link, message, send=Link.send):
+        nonlocal starved
+        send(link, message)
+        starved += 10 * batches.SLOW
+
+    monkeypatch.setattr(batches, "next_size", noted)
+    monkeypatch.setattr(Link, "send", send_and_freeze)
+    await fill(store, range(2000))
+    async with linked(store, hub.url, token) as uplink:
+        await flushed(uplink)
+    # A real stall of the test's own hub may halve a batch now and then.
+    assert min(sizes) >= batches.FIRST_BATCH // 4
+
+
+@sqlite_only
+async def test_a_withdrawal_that_cannot_be_read_is_set_aside(hub, token, store, stored):
+    for name, cron, every in [("a/b", "never", None), ("a/b", None, 0), ("a\0b", None, 1)]:
+        store.add(Notice("clock", START, "", Withdrawal(name, 0, START, cron, every, "UTC")))
+    await fill(store, [0])
+    async with linked(store, hub.url, token) as uplink:
+        await flushed(uplink)
+    assert await stored.runs() == [0]
+    assert len(await stored.events("set it aside")) == 3
+
+
+@sqlite_only
+async def test_the_hub_keeps_nothing_of_links_that_have_closed(hub, proxy, token, store):
+    gateway, seen = hub.part(Gateway), weakref.WeakSet()
+    async with linked(store, proxy.url, token):
+        for n in range(20):
+            await fill(store, [n])
+            await eventually(lambda: any(link not in seen for link in gateway.links.values()))
+            seen.update(gateway.links.values())
+            proxy.drop()
+
+    def are_freed():
+        gc.collect()
+        return len(seen) <= 1  # a loop may still have the last one in hand
+
+    await eventually(are_freed)

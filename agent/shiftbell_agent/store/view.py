@@ -11,7 +11,9 @@ import msgspec
 from msgspec import Struct
 
 from shiftbell.errors import NotFoundError
-from shiftbell.records import Chunk, Notice, Record
+from shiftbell.observing.stretches import left_by
+from shiftbell.observing.tally import NOT_RUN
+from shiftbell.records import Chunk, Notice, Record, Withdrawal
 from shiftbell.times import Millis
 from shiftbell_agent.store import outbox, schema
 from shiftbell_agent.store.budget import used_bytes
@@ -90,8 +92,19 @@ class StoreView:
         since: Millis | None = None,
         newest_first: bool = False,
     ) -> Iterator[tuple[int, Record | Notice]]:
-        """Sequence numbers and items. `since` goes by when a run ended."""
-        return self._scan("records", _RECORDS, after, schedule, since, newest_first)
+        """Sequence numbers and items, less what was withdrawn. `since` goes by when a run ended."""
+        withdrawals = None
+        for seq, item in self._scan("records", _RECORDS, after, schedule, since, newest_first):
+            if isinstance(item, Notice) or item.outcome not in NOT_RUN:
+                yield seq, item
+                continue
+            if withdrawals is None:
+                withdrawals = self._withdrawals(after)
+            left = [item]
+            for made_at, withdrawal in withdrawals.get(item.schedule, ()):
+                if left and made_at > seq:
+                    left = left_by(withdrawal, left[0])
+            yield from ((seq, record) for record in left)
 
     def chunks(
         self,
@@ -102,6 +115,18 @@ class StoreView:
     ) -> Iterator[tuple[int, Chunk]]:
         """Sequence numbers and chunks. `since` goes by a chunk's last line."""
         return self._scan("logs", _CHUNKS, after, schedule, since, newest_first)
+
+    def _withdrawals(self, after: int) -> dict[str, list[tuple[int, Withdrawal]]]:
+        """By schedule. Stored records stay as they are, since the hub's mark has their checksum."""
+        query = "SELECT seq, item FROM records WHERE seq > ? AND schedule IS NULL ORDER BY seq"
+        with self._reading():
+            rows = self._db.execute(query, (after,)).fetchall()
+        found: dict[str, list[tuple[int, Withdrawal]]] = {}
+        for seq, item in rows:
+            with suppress(ValueError):  # damaged; the hub reports it
+                if withdrawal := msgspec.msgpack.decode(item, type=Notice).withdrawal:
+                    found.setdefault(withdrawal.schedule, []).append((seq, withdrawal))
+        return found
 
     def _scan[T](
         self,

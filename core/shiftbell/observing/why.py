@@ -164,7 +164,7 @@ def _of_no_record(
 
 
 def _of_runs(tick: str, made: list[Made], evidence: Evidence) -> tuple[Verdict, str]:
-    # A clock that ran ahead has an agent record ticks as missed, which it runs when they come.
+    # After a clock ran ahead, a tick may be running before its `missed` record is withdrawn.
     ran = {each.agent for each in made if each.record.started_at is not None}
     ran |= {run.agent for run in evidence.underway if run.agent}
     made = [each for each in made if each.record.outcome != "missed" or each.agent not in ran]

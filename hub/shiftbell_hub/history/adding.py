@@ -9,6 +9,7 @@ from shiftbell.api.observing import Family
 from shiftbell.records import Chunk, Record
 from shiftbell.times import Millis
 from shiftbell_hub.history import totals, unknowns
+from shiftbell_hub.history.records import Stored
 from shiftbell_hub.history.usage import CHUNK_OVERHEAD, RECORD_OVERHEAD, reserve
 from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables import history as tables
@@ -97,6 +98,26 @@ def add_records(tx: Tx, env: str, agent_name: str, records: Sequence[Record]) ->
     totals.add(tx, env, agent_name, records, summaries, first)
     for hook in _records_hooks:
         hook(tx, env, agent_name, records)
+    for rest in yielded.split_off:
+        add_records(tx, env, rest.agent, [rest.record])
+    tx.notify(f"events:{env}")
+
+
+def amend_records(tx: Tx, env: str, changes: Sequence[tuple[Stored, list[Record]]]) -> None:
+    """Keep only these parts of stored records, none of which is a run."""
+    changes = [(row, left) for row, left in changes if left != [row.record]]
+    if not changes:
+        return
+    summaries = totals.load_summaries(tx, env, {row.record.schedule for row, _ in changes})
+    yielded = unknowns.Yielded()
+    for row, left in changes:
+        yielded.shrink(tx, row, left)
+        summary = summaries[row.record.schedule]
+        if summary.last and summary.last.run_id == row.record.run_id:
+            summary.last = left[-1] if left else summary.last_run
+    totals.take_back(tx, env, yielded.removed + yielded.trimmed, summaries)
+    totals.save_summaries(tx, env, summaries)
+    reserve(tx, env, 0, runs_bytes=-_size(yielded.removed))
     for rest in yielded.split_off:
         add_records(tx, env, rest.agent, [rest.record])
     tx.notify(f"events:{env}")

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, select
 
+from shiftbell.observing.tally import NOT_RUN
 from shiftbell.records import Record
 from shiftbell.times import Millis
 from shiftbell_hub.store.transaction import Tx
@@ -48,6 +49,15 @@ def of_run(tx: Tx, run_id: str, env: str | None = None) -> Stored | None:
 
 def unknown(tx: Tx, env: str, schedule: str) -> list[Stored]:
     return fetch(tx, query(of_schedule(env, schedule), IS_UNKNOWN).order_by(*RARE_ORDER))
+
+
+def not_run(
+    tx: Tx, env: str, schedule: str, agent: str, after: Millis, through: Millis
+) -> list[Stored]:
+    """An agent's records of ticks that did not run, whose last is in `(after, through]`."""
+    ends = records.c.through.between(after + 1, through)
+    own = of_schedule(env, schedule), records.c.agent == agent
+    return fetch(tx, query(*own, ends, records.c.outcome.in_(sorted(NOT_RUN))))
 
 
 def between(

@@ -63,29 +63,34 @@ def add(
     by_schedule: dict[str, list[Record]] = defaultdict(list)
     for record in records:
         by_schedule[record.schedule].append(record)
-    rows, hourly = [], {}
+    changed, hourly = {}, {}
     for schedule, own in sorted(by_schedule.items()):
         summary = summaries.get(schedule) or Summary()
         summary.add(agent, own, tx.now)
-        rows.append((env, schedule, _encode(summary)))
+        changed[schedule] = summary
         by_hour: dict[int, list[Record]] = defaultdict(list)
         for record in own:
             by_hour[record.ended_at // HOUR].append(record)
         for hour, some in by_hour.items():
             hourly[schedule, hour] = Tally.of(some)
-    tx.insert_many(tables.summaries, ("env", "schedule", "summary"), rows, overwrite=True)
+    save_summaries(tx, env, changed)
     _roll_up(tx, env, hourly, first_seq, first_seq + len(records) - 1)
 
 
-def take_back(tx: Tx, env: str, unknown: Sequence[Record], summaries: dict[str, Summary]) -> None:
-    """Stop counting unknown records that real ones replace. `add` then saves the summaries."""
-    if not unknown:
+def take_back(tx: Tx, env: str, records: Sequence[Record], summaries: dict[str, Summary]) -> None:
+    """Stop counting these ticks, none of which is a run. The caller saves the summaries."""
+    if not records:
         return
     hourly: dict[tuple[str, int], Tally] = defaultdict(Tally)
-    for record in unknown:
-        summaries[record.schedule].outcomes["unknown"] -= record.ticks
-        hourly[record.schedule, record.ended_at // HOUR].add(Tally({"unknown": -record.ticks}))
+    for record in records:
+        summaries[record.schedule].outcomes[record.outcome] -= record.ticks
+        hourly[record.schedule, record.ended_at // HOUR].add(Tally({record.outcome: -record.ticks}))
     _roll_up(tx, env, hourly, first_seq=1, last_seq=0)
+
+
+def save_summaries(tx: Tx, env: str, summaries: dict[str, Summary]) -> None:
+    rows = [(env, schedule, _encode(summary)) for schedule, summary in summaries.items()]
+    tx.insert_many(tables.summaries, ("env", "schedule", "summary"), rows, overwrite=True)
 
 
 def _roll_up(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 from sqlalchemy import delete, update
 
+from shiftbell.observing.stretches import covering
 from shiftbell.observing.summary import Summary
 from shiftbell.records import Record
 from shiftbell.times import Millis
@@ -20,11 +21,25 @@ from shiftbell_hub.tables.history import records as table
 
 @dataclass
 class Yielded:
-    """What unknown records gave up to real ones."""
+    """What stored records gave up."""
 
     removed: list[Record] = field(default_factory=list)
     trimmed: list[Record] = field(default_factory=list)  # each with the `ticks` that it lost
-    split_off: list[Stored] = field(default_factory=list)  # still unknown, and to be added
+    split_off: list[Stored] = field(default_factory=list)  # parts that still stand, to be added
+
+    def shrink(self, tx: Tx, row: Stored, left: list[Record]) -> None:
+        """Keep only these parts of a stored record."""
+        this = (table.c.env == row.env) & (table.c.seq == row.seq)
+        match left:
+            case []:
+                tx.execute(delete(table).where(this))
+                self.removed.append(row.record)
+            case [first, *others] if first != row.record:
+                span = {"scheduled_at": first.scheduled_at, "through": _last_of(first)}
+                values = {"ticks": first.ticks, "message": first.message, **span}
+                tx.execute(update(table).where(this).values(values))
+                self.trimmed.append(replace(first, ticks=row.record.ticks - first.ticks))
+                self.split_off += [row._replace(record=other) for other in others]
 
 
 def without_known(tx: Tx, env: str, records: Sequence[Record]) -> list[Record]:
@@ -32,7 +47,7 @@ def without_known(tx: Tx, env: str, records: Sequence[Record]) -> list[Record]:
     kept = []
     for record in records:
         if record.outcome == "unknown":
-            kept += _left_of(tx, env, record, _stored_around(tx, env, record))
+            kept += left_of(tx, env, record, _stored_around(tx, env, record))
         else:
             kept.append(record)
     return kept
@@ -46,25 +61,8 @@ def give_way(tx: Tx, env: str, records: Sequence[Record], summaries: dict[str, S
             continue
         real = [record for record in records if record.schedule == schedule]
         for row in stored.unknown(tx, env, schedule):
-            this = (table.c.env == env) & (table.c.seq == row.seq)
-            match _left_of(tx, env, row.record, real):
-                case []:
-                    tx.execute(delete(table).where(this))
-                    yielded.removed.append(row.record)
-                case [first, *others] if first != row.record:
-                    span = {"scheduled_at": first.scheduled_at, "through": _last_of(first)}
-                    tx.execute(update(table).where(this).values(ticks=first.ticks, **span))
-                    yielded.trimmed.append(replace(first, ticks=row.record.ticks - first.ticks))
-                    yielded.split_off += [row._replace(record=other) for other in others]
+            yielded.shrink(tx, row, left_of(tx, env, row.record, real))
     return yielded
-
-
-def covering(record: Record, trigger: Trigger, after: Millis, through: Millis) -> list[Record]:
-    """The same record for the ticks in `(after, through]`, if there are any."""
-    if after >= through or not (count := trigger.count(after, through)):
-        return []
-    last = trigger.latest_through(through) if count > 1 else None
-    return [replace(record, scheduled_at=trigger.next_after(after), ticks=count, last_tick=last)]
 
 
 def _stored_around(tx: Tx, env: str, unknown: Record) -> list[Record]:
@@ -76,24 +74,24 @@ def _stored_around(tx: Tx, env: str, unknown: Record) -> list[Record]:
     return [row.record for row in near]
 
 
-def _left_of(tx: Tx, env: str, unknown: Record, others: Iterable[Record]) -> list[Record]:
-    """The parts of an unknown record of which these others say nothing."""
-    first, last = unknown.scheduled_at, _last_of(unknown)
+def left_of(tx: Tx, env: str, record: Record, others: Iterable[Record]) -> list[Record]:
+    """The parts of a record of which these others say nothing."""
+    first, last = record.scheduled_at, _last_of(record)
     known = []
     for other in others:
-        if other.run_id == unknown.run_id:
+        if other.run_id == record.run_id:
             return []
         start, end = other.scheduled_at, _last_of(other)
         if first is not None and start is not None and start <= last and end >= first:
             known.append((start, end))
     if first is None or not known:
-        return [unknown]
-    if unknown.ticks == 1 or not (trigger := _trigger_behind(tx, env, unknown, first)):
-        # Ticks that cannot be told apart stay unknown together.
-        return [] if any(start <= first and last <= end for start, end in known) else [unknown]
+        return [record]
+    if record.ticks == 1 or not (trigger := _trigger_behind(tx, env, record, first)):
+        # Ticks that cannot be told apart stay together.
+        return [] if any(start <= first and last <= end for start, end in known) else [record]
     parts, after = [], first - 1
     for start, end in [*sorted(known), (last + 1, last)]:
-        parts += covering(unknown, trigger, after, start - 1)
+        parts += covering(record, trigger, after, start - 1)
         after = max(after, end)
     return parts[:1] + [replace(part, run_id=str(uuid.uuid7())) for part in parts[1:]]
 

@@ -8,13 +8,15 @@ from sqlalchemy import delete, func, select, update
 
 from shiftbell.lead.standing import Cause, Standing
 from shiftbell.ledger import FOREVER
-from shiftbell.records import Record
-from shiftbell.times import DAY, Millis
+from shiftbell.observing.stretches import covering
+from shiftbell.records import Record, Withdrawal
+from shiftbell.times import DAY, MINUTE, Millis
 from shiftbell.triggers import Trigger, cause_of, trigger_of
 from shiftbell_hub.deploy.deployments import Deployment, catalog
+from shiftbell_hub.history import overlaps
 from shiftbell_hub.history.adding import add_event, add_records
 from shiftbell_hub.history.records import of_schedule
-from shiftbell_hub.history.unknowns import covering
+from shiftbell_hub.lead.standings import current_epoch
 from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables.agents import holdings, runs_in_flight
 from shiftbell_hub.tables.history import records as stored
@@ -22,6 +24,7 @@ from shiftbell_hub.tables.terms import lost_leads
 
 MAX_SINGLE_UNKNOWNS = 100  # older ones share a record
 LOST_LEADS_KEPT = 30 * DAY
+GRANTED_AHEAD = 2 * MINUTE  # how far past a restore the terms that it forgot can reach
 
 _BECAUSE: dict[Cause, str] = {
     "first": "",
@@ -65,8 +68,16 @@ def record(
     if row.succession.previous in (None, row.term.leader):
         return
     tx.execute(delete(lost_leads).where(*here, lost_leads.c.through < tx.now - LOST_LEADS_KEPT))
-    lost = {"env": env, "schedule": schedule, "agent": previous, "after": after, "through": None}
+    # In terms that a restore forgot, the old leader may have led again.
+    lost_at = max(after, current_epoch(tx)) if cause == "restored" else after
+    lost = {"env": env, "schedule": schedule, "agent": previous, "after": lost_at, "through": None}
     tx.upsert(lost_leads, lost)
+    if deployment and (resolved := deployment.resolved):
+        # Its clock may have run ahead, or its records have come before the hub knew of the loss.
+        _, through = row.term.taken.free_around(lost_at)
+        times = resolved.cron, resolved.every, resolved.timezone
+        withdrawal = Withdrawal(schedule, lost_at, through or FOREVER, *times)
+        overlaps.withdraw(tx, env, previous, withdrawal)
     released = before.term.leader is None
     if deployment and not released and (trigger := _trigger(deployment)):
         unknown = list(_unknown(tx, deployment, trigger, before, after, previous))
@@ -81,14 +92,27 @@ def end_losses(tx: Tx, env: str, schedule: str) -> None:
 
 
 def own_records(tx: Tx, env: str, agent: str, records: Sequence[Record]) -> Sequence[Record]:
-    """Leave out what a cut-off leader says of ticks that had by then gone to its successor."""
+    """Leave out what a cut-off leader says of ticks that had by then gone to its successor.
+
+    Who led between a backup and its restore is not known, so there the records decide.
+    """
+    records = _not_lost(tx, env, agent, records)
+    if epoch := current_epoch(tx):
+        deployed = catalog(tx, env).by_name
+        names = {record.schedule for record in records} & deployed.keys()
+        led = {name for name in names if deployed[name].needs_term}
+        return overlaps.against_other_agents(tx, env, agent, records, led, epoch + GRANTED_AHEAD)
+    return records
+
+
+def _not_lost(tx: Tx, env: str, agent: str, records: Sequence[Record]) -> Sequence[Record]:
     names = {record.schedule for record in records if record.outcome in ("missed", "skipped")}
     if not names:
         return records
     query = select(lost_leads.c.schedule, lost_leads.c.after, lost_leads.c.through)
     query = query.where(lost_leads.c.env == env, lost_leads.c.agent == agent)
     for schedule, after, through in tx.execute(query).all():
-        if schedule not in names:
+        if schedule not in names or (through is not None and through <= after):
             continue
         deployment = catalog(tx, env).by_name.get(schedule)
         trigger = _trigger(deployment) if deployment else None

@@ -13,7 +13,8 @@ from msgspec import Meta
 from sqlalchemy import bindparam, select
 
 from shiftbell.errors import ConflictError, InvalidError, ShiftbellError
-from shiftbell.records import Chunk, Notice, Piece, Record
+from shiftbell.observing.stretches import trigger_in
+from shiftbell.records import Chunk, Notice, Piece, Record, Withdrawal
 from shiftbell.times import SECOND
 from shiftbell.wire import codec
 from shiftbell.wire.session import (
@@ -26,6 +27,7 @@ from shiftbell.wire.session import (
     Time,
 )
 from shiftbell_hub.history.adding import add_chunks, add_records
+from shiftbell_hub.history.overlaps import withdraw
 from shiftbell_hub.hub import Hub
 from shiftbell_hub.lead.successions import own_records
 from shiftbell_hub.links import admission
@@ -61,9 +63,19 @@ class _Record(Record, frozen=True, tag=0):
     lines: _Count = 0
 
 
+class _Withdrawal(Withdrawal, frozen=True):
+    schedule: _Name
+    after: Time
+    through: Time
+    cron: _Text | None
+    every: Annotated[int, Meta(ge=1, le=2**48)] | None
+    timezone: _Name
+
+
 class _Notice(Notice, frozen=True, tag=1):
     time: Time
     message: _Text
+    withdrawal: _Withdrawal | None = None
 
 
 class _Chunk(Chunk, frozen=True):
@@ -120,6 +132,10 @@ def _record_from(item: bytes) -> Record | Notice:
         "\0" in record.run_id or "\0" in record.schedule or "\0" in record.version
     ):
         raise InvalidError("A name holds a NUL.")
+    if type(record) is _Notice and (withdrawal := record.withdrawal):
+        if "\0" in withdrawal.schedule:
+            raise InvalidError("A name holds a NUL.")
+        trigger_in(withdrawal)  # here, where times that cannot be read hold up no other item
     return record
 
 
@@ -150,6 +166,8 @@ def store_batch(tx: Tx, session: Session, batch: Batch, contents: Contents) -> M
         else:
             _store_records(tx, session, records)
             records = []
+            if item.withdrawal:
+                withdraw(tx, session.env, session.name, item.withdrawal)
             admission.add_agent_event(
                 tx, session.env, session.name, item.kind, item.message, noticed_at=item.time
             )
