@@ -11,6 +11,7 @@ from shiftbell_hub.history import records as stored
 from shiftbell_hub.history import totals
 from shiftbell_hub.history.adding import add_records
 from shiftbell_hub.lead import successions
+from shiftbell_hub.queue import ticking
 from shiftbell_hub.store.settings import put_setting
 from shiftbell_hub.tables.history import rollups
 from tests.lead.crew import ENV, NAME
@@ -104,3 +105,16 @@ async def test_takeovers_that_a_restore_forgot_leave_one_record_for_each_tick(cr
     ran = {6: "succeeded", 7: "failed", 10: "succeeded"}
     assert ticks == [(tick, ran.get(tick, "missed")) for tick in range(1, 11)]
     await has(crew, records)
+
+
+async def test_queued_ticks_missed_under_a_hubs_wrong_clock_are_withdrawn(crew):
+    def tick(tx):
+        for ticker in ticking.tickers(tx, ENV):
+            ticker.advance()
+
+    await crew.deploy(dispatch="queue")
+    for step in (0, HOUR, 2 * MINUTE - HOUR):
+        crew.clock.step(step)
+        await crew.hub.db.write(tick)
+    # With no worker the first tick still waits, so later ones are skipped. 3 to 59 are due again.
+    assert await on_hub(crew) == [(1, 1, "missed"), (2, 1, "skipped"), (60, 1, "skipped")]

@@ -14,13 +14,16 @@ from shiftbell.ledger import (
     Stretch,
     claim,
     decide,
+    follow_clock,
+    reopen,
     settle,
 )
-from shiftbell.records import Outcome, Record
+from shiftbell.records import Outcome, Record, Withdrawal
 from shiftbell.times import Millis
 from shiftbell.triggers import Trigger, cause_of, jitter_offset, trigger_of
 from shiftbell_hub.deploy.deployments import Deployment, catalog
 from shiftbell_hub.history.adding import add_records
+from shiftbell_hub.history.overlaps import withdraw
 from shiftbell_hub.queue import books, work
 from shiftbell_hub.queue.books import Book
 from shiftbell_hub.store.transaction import Tx
@@ -67,6 +70,7 @@ class Ticker:
                 return
             self._take_over(since)
             too_late = _MOVING
+        self._reopen(self._tx.now - self._lag)
         ticks: list[Millis] = []
         while len(ticks) < MOST_TICKS_AT_ONCE:
             decision = decide(self._ledger, self._trigger, self._rules, self._tx.now - self._lag)
@@ -99,6 +103,17 @@ class Ticker:
             self.write_off(self._tx.now, _FORGOTTEN)
         self._note_passed(self._settle(since), _MOVING)
         self._book = Book(self._ledger)
+
+    def _reopen(self, now: Millis) -> None:
+        """After the hub's clock was set back, ticks that it had called missed are due again."""
+        ledger = follow_clock(self._ledger, now)
+        self._ledger, reopened = reopen(ledger, self._rules.permit, now + CLAIM_AHEAD)
+        deployment = self._deployment
+        schedule = deployment.resolved or deployment.schedule
+        times = schedule.cron, schedule.every, schedule.timezone
+        for first, last in reopened:
+            withdrawal = Withdrawal(deployment.name, first - 1, last, *times)
+            withdraw(self._tx, deployment.env, "", withdrawal)
 
     def _settle(self, through: Millis) -> list[Stretch]:
         self._ledger, passed = settle(self._ledger, self._trigger, self._rules, through)
