@@ -139,3 +139,17 @@ async def test_a_slow_link_can_be_given_longer(fleet):
     fleet.clock.advance(3 * USUAL_WAIT)
     rig.proxy.heal()
     assert await fleet.output(await invoking) == ["The command exited with 0."]
+
+
+async def test_one_agents_veto_does_not_block_what_another_can_run(fleet):
+    await fleet.agent("a-refuser", allow_commands=("true",))
+    able = await fleet.agent("able")
+    await fleet.deploy(schedule(script="echo ran"), to=[able])
+
+    async def refusal_shown():
+        [status] = (await fleet.client.status("plant/job", ENV)).schedules
+        return any("a-refuser" in concern.message for concern in status.concerns) and status
+
+    assert (await eventually(refusal_shown)).state == "ok"
+    await fleet.client.invoke("plant/job", ENV)
+    assert await fleet.outcomes(at_least=1) == ["succeeded"]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from shiftbell.api.observing import AgentStatus, Concern, Copy, ScheduleStatus, StatusReport
-from shiftbell.dispatching import is_queued
+from shiftbell.dispatching import has_ticks, is_queued
 from shiftbell.observing.status import (
     Assessor,
     Facts,
@@ -113,7 +113,8 @@ class _Survey:
             findings.append(("blocked", "error", deployment.problem))
         else:
             if name in self._troubled:
-                findings += self._of_problems(name, firing or matching, any_will_do=queued)
+                any_will_do = queued or not has_ticks(deployment.schedule)
+                findings += self._of_problems(name, firing or matching, any_will_do)
             if absent := [agent for agent in firing if not agent.connected]:
                 findings += self._of_silence(firing)
                 findings += self._of_versions(deployment, absent)

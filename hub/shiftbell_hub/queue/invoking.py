@@ -15,7 +15,7 @@ from shiftbell_hub.deploy.matching import matches, why_unmatched
 from shiftbell_hub.history import records
 from shiftbell_hub.history.adding import add_event
 from shiftbell_hub.lead.placements import placements
-from shiftbell_hub.links.agents import Agent, agent_with, agents_in, runs_in
+from shiftbell_hub.links.agents import Agent, agent_with, agents_in, holdings_in, runs_in
 from shiftbell_hub.queue import work
 from shiftbell_hub.store.transaction import Tx
 from shiftbell_hub.tables.work import invocations
@@ -96,7 +96,8 @@ def _choose(tx: Tx, deployment: Deployment, wanted: str | None) -> Agent:
                 hint = f" To run it elsewhere, add --agent {others[0]}."
             agents = leading
     if connected := [agent for agent in agents if agent.connected]:
-        return random.choice(connected)
+        unable = {held.identity for held in holdings_in(tx, env, name) if held.problem}
+        return random.choice([a for a in connected if a.identity not in unable] or connected)
     last = max(agents, key=lambda agent: agent.last_contact)
     raise UnavailableError(
         f"No agent for {name} can be reached: {last.name} has been out of touch since "
