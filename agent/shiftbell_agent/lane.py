@@ -95,6 +95,13 @@ class Lane:
             ledger = replace(ledger, cursor=max(ledger.cursor, now - self.offset))
         self._save(replace(new, ledger=ledger, until=now if self._has_run_enough() else None))
 
+    def allow(self, permit: Permit | None, now: Millis, excuse: Excuse) -> None:
+        if permit is None:
+            self.settle_pause(now, excuse)
+        elif self.permit is None and permit.after is not None:
+            self._excuse = Excuse("the lead was passing to this agent", now)
+        self.permit = permit
+
     def suspend(self, problem: str) -> None:
         """The job cannot run as it stands. Its ticks are accounted for once it can, or it goes."""
         self.job = self.trigger = self.permit = None
@@ -268,10 +275,10 @@ class Lane:
             reason = "the schedule was paused"
         elif stretch.why == "unpermitted":
             reason = _lacking(self.permit or _EVERY_TICK)
-        elif stretch.first + self.offset <= excuse.until:
-            reason = excuse.reason
         else:
-            reason = self._excuse.reason if self._excuse else "the agent was held up"
+            due = stretch.first + self.offset
+            reasons = (each.reason for each in (excuse, self._excuse) if each and due <= each.until)
+            reason = next(reasons, "the agent was held up")
         which = which_ticks(stretch.first, stretch.last, stretch.count)
         outline = self.entry.outline
         return Record(

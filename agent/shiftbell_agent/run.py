@@ -67,6 +67,7 @@ class Run:
         self.claim = claim
         self.stdin = stdin
         self.env = env or {}
+        self._asked_at = claim.started_at or host.clock.now()  # in place of a tick
         self.state: State = "claimed"
         self.ended: asyncio.Future[Record] = asyncio.Future()
         self.over: asyncio.Future[None] = asyncio.Future()  # `ended` also waits for the commit
@@ -188,7 +189,7 @@ class Run:
         host, claim = self._host, self.claim
         if claim.source == "hub" and (refusal := host.veto.refusal(self.job.schedule, self.env)):
             raise CannotStartError(refusal)
-        scheduled_at = host.clock.now() if claim.scheduled_at is None else claim.scheduled_at
+        scheduled_at = self._asked_at if claim.scheduled_at is None else claim.scheduled_at
         variables = self.env | {
             RUN_ID_VARIABLE: self.id,
             "SHIFTBELL_SCHEDULE": claim.schedule,

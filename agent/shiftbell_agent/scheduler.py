@@ -185,9 +185,7 @@ class Scheduler:
         else:
             del self._permits[name]
         if lane and lane.job and lane.job.needs_permit:
-            if permit is None:
-                lane.settle_pause(self._host.clock.now(), self.timetable.excuse)
-            lane.permit = permit
+            lane.allow(permit, self._host.clock.now(), self.timetable.excuse)
             self.timetable.replan(name)
 
     def give_up(self, name: str, after: Millis | None, through: Millis, reason: str) -> None:

@@ -213,3 +213,10 @@ async def test_a_reused_process_id_is_no_survivor():
         for run_id, at in {"same": started, "reused": started - 1}.items()
     }
     assert list(find_survivors(claims)) == ["same"]
+
+
+async def test_attempts_of_a_run_with_no_tick_share_one_time(rig):
+    rig.scheduler.run_now(job("a/b", f"{SAY_TICK}; exit 1", retries=1), "invoke")
+    await rig.advance(MINUTE)
+    first, second = rig.lines()
+    assert first == second

@@ -263,3 +263,12 @@ async def test_due_ticks_equal_ticks_in_records_under_any_history(tmp_path, seed
     stamped = stamps.read_text().split() if stamps.exists() else []
     assert len(stamped) == len(set(stamped))
     assert succeeded <= set(stamped)
+
+
+async def test_ticks_missed_in_a_takeover_say_so(rig):
+    await rig.give(replace(EACH_SECOND, needs_permit=True), source="hub")
+    await rig.advance(5 * SECOND)
+    rig.scheduler.permit("plant/pulse", Permit(START + SECOND))
+    await rig.settle()
+    [missed] = [record for record in rig.records() if record.outcome == "missed"]
+    assert missed.message.endswith(": the lead was passing to this agent.")

@@ -142,7 +142,7 @@ def _of_records(summary: Summary) -> Iterator[Finding]:
         yield "missed", "warning", f"Missed {counted(last.ticks, 'tick')}. {last.message}"
     if unknown := summary.outcomes.get("unknown"):
         what = f"What became of {counted(unknown, 'tick')}"
-        yield "ok", "note", f"{what} is unknown, since an agent went silent."
+        yield "ok", "note", f"{what} is unknown, and no agent has reported on it."
 
 
 def failing_elsewhere(summary: Summary, firing: Sequence[str]) -> Iterator[Finding]:
