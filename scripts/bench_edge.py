@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """What a connected agent costs a host with an SD card and a metered link, from outside it.
 
-Disk writes are the kernel's count for the process. Traffic is the kernel's count for its socket,
+Disk writes are the kernel's count for the process. Traffic is the kernel's count for its sockets,
 plus 52 bytes of TCP and IP for each packet and 22 of TLS for each that has data. It needs Linux,
 `ss`, and `cc` to slow syncs down. Each scene has a hub of its own. Those that mostly wait run
 beside the others, which take turns.
@@ -15,6 +15,7 @@ import re
 import subprocess
 import sys
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime
 from itertools import chain, repeat
@@ -64,8 +65,10 @@ async def agent_running(site, script, count=1, **trigger):
 def costs(agent):
     """Bytes written, sent and received so far."""
     listing = subprocess.run(["ss", "-tinpOH"], capture_output=True, text=True, check=True).stdout
-    (line,) = [line for line in listing.splitlines() if f"pid={agent.process.pid}," in line]
-    tcp = {name: int(value) for name, value in re.findall(r"(\w+):(\d+)", line)}
+    tcp = Counter()
+    for line in listing.splitlines():
+        if f"pid={agent.process.pid}," in line:
+            tcp.update({name: int(value) for name, value in re.findall(r"(\w+):(\d+)", line)})
     return (
         counter(agent, "io", "write_bytes"),
         tcp["bytes_sent"] + 52 * tcp["segs_out"] + 22 * tcp["data_segs_out"],
@@ -89,6 +92,26 @@ async def idle(site, options):
         f"{(sent + received) * 86_400 / seconds / 1e6:.2f} MB of traffic a day (goal: under 2); "
         f"{memory_mib(agent):.1f} MiB of memory"
     )
+
+
+async def pair(site, options):
+    """The traffic is that to the hub and that between the two, which may share a cheap LAN."""
+    seconds = 60 if options.quick else 240
+    edge = await agent_running(site, "true", cron="0 0 0 1 1 ? 2099")
+    agents = {"edge": edge, "other": await site.start_agent("other", stdout=subprocess.DEVNULL)}
+
+    async def armed():
+        return [each for each in await site.client.placements("devtest") if each.failover_armed]
+
+    [placement] = await eventually(armed)
+    await asyncio.sleep(10)
+    roles = {"leader": agents[placement.leader], "standby": agents[placement.standby]}
+    measured = await asyncio.gather(*(costs_over(agent, seconds) for agent in roles.values()))
+    for role, (written, sent, received) in zip(roles, measured, strict=True):
+        print(
+            f"An idle {role} for {seconds} s: {written} bytes written; "
+            f"{(sent + received) * 86_400 / seconds / 1e6:.1f} MB of traffic a day"
+        )
 
 
 async def run(site, options):
@@ -198,7 +221,7 @@ async def memory(site, options):
     print(f"Memory in MiB over {runs:,} of {total:,} runs: {', '.join(samples)}")
 
 
-SCENES = {scene.__name__: scene for scene in (idle, run, month, memory, sync, backlog)}
+SCENES = {scene.__name__: scene for scene in (idle, pair, run, month, memory, sync, backlog)}
 BUSY = {"memory", "sync", "backlog"}  # they need the CPU, or time what others would disturb
 
 
