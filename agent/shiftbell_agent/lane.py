@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from shiftbell import ledger as ledgers
 from shiftbell.handover import taken_over
 from shiftbell.ledger import CLAIM_AHEAD, ON_TIME, Ledger, Permit, Rules, Stretch
-from shiftbell.observing.stretches import which_ticks
-from shiftbell.records import Notice, Record, Withdrawal
+from shiftbell.observing.stretches import which_ticks, withdrawal_of
+from shiftbell.records import Notice, Record
 from shiftbell.schedule import Schedule
 from shiftbell.times import DAY, Millis, format_time
 from shiftbell.triggers import Trigger, cause_of, jitter_offset, trigger_of
@@ -214,8 +214,7 @@ class Lane:
                 f"The clock was set back, so the ticks of {outline.name} from {format_time(first)} "
                 f"to {format_time(last)} no longer count as missed or skipped."
             )
-            times = outline.cron, outline.every, outline.timezone
-            withdrawal = Withdrawal(outline.name, first - 1, last, *times)
+            withdrawal = withdrawal_of(outline, first - 1, last)
             self._host.books.store.add(Notice("clock", self._host.clock.now(), message, withdrawal))
             self._host.printer.say(message, "info", outline.name)
         return ledger

@@ -30,6 +30,11 @@ def covering(record: Record, trigger: Trigger, after: Millis, through: Millis) -
     return [replace(record, message=message, scheduled_at=first, ticks=count, last_tick=last_tick)]
 
 
+def withdrawal_of(schedule: Schedule, after: Millis, through: Millis) -> Withdrawal:
+    times = schedule.cron, schedule.every, schedule.timezone
+    return Withdrawal(schedule.name, after, through, *times)
+
+
 def trigger_in(withdrawal: Withdrawal) -> Trigger | None:
     """Raises `InvalidError` if it cannot be read."""
     name, cron, every = withdrawal.schedule, withdrawal.cron, withdrawal.every

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 from sqlalchemy import delete, func, select, update
 
 from shiftbell.lead.standing import Cause, Standing
+from shiftbell.lead.timings import Timings
 from shiftbell.ledger import FOREVER
-from shiftbell.observing.stretches import covering
-from shiftbell.records import Record, Withdrawal
-from shiftbell.times import DAY, MINUTE, Millis
+from shiftbell.observing.stretches import covering, withdrawal_of
+from shiftbell.records import Record
+from shiftbell.times import DAY, Millis
 from shiftbell.triggers import Trigger, cause_of, trigger_of
 from shiftbell_hub.deploy.deployments import Deployment, catalog
 from shiftbell_hub.history import overlaps
@@ -24,7 +25,7 @@ from shiftbell_hub.tables.terms import lost_leads
 
 MAX_SINGLE_UNKNOWNS = 100  # older ones share a record
 LOST_LEADS_KEPT = 30 * DAY
-GRANTED_AHEAD = 2 * MINUTE  # how far past a restore the terms that it forgot can reach
+GRANTED_AHEAD = Timings().horizon  # how far past a restore the terms that it forgot can reach
 
 _BECAUSE: dict[Cause, str] = {
     "first": "",
@@ -75,9 +76,7 @@ def record(
     if deployment and (resolved := deployment.resolved):
         # Its clock may have run ahead, or its records have come before the hub knew of the loss.
         _, through = row.term.taken.free_around(lost_at)
-        times = resolved.cron, resolved.every, resolved.timezone
-        withdrawal = Withdrawal(schedule, lost_at, through or FOREVER, *times)
-        overlaps.withdraw(tx, env, previous, withdrawal)
+        overlaps.withdraw(tx, env, previous, withdrawal_of(resolved, lost_at, through or FOREVER))
     released = before.term.leader is None
     if deployment and not released and (trigger := _trigger(deployment)):
         unknown = list(_unknown(tx, deployment, trigger, before, after, previous))

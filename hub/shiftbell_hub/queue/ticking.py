@@ -18,7 +18,8 @@ from shiftbell.ledger import (
     reopen,
     settle,
 )
-from shiftbell.records import Outcome, Record, Withdrawal
+from shiftbell.observing.stretches import withdrawal_of
+from shiftbell.records import Outcome, Record
 from shiftbell.times import Millis
 from shiftbell.triggers import Trigger, cause_of, jitter_offset, trigger_of
 from shiftbell_hub.deploy.deployments import Deployment, catalog
@@ -110,10 +111,8 @@ class Ticker:
         self._ledger, reopened = reopen(ledger, self._rules.permit, now + CLAIM_AHEAD)
         deployment = self._deployment
         schedule = deployment.resolved or deployment.schedule
-        times = schedule.cron, schedule.every, schedule.timezone
         for first, last in reopened:
-            withdrawal = Withdrawal(deployment.name, first - 1, last, *times)
-            withdraw(self._tx, deployment.env, "", withdrawal)
+            withdraw(self._tx, deployment.env, "", withdrawal_of(schedule, first - 1, last))
 
     def _settle(self, through: Millis) -> list[Stretch]:
         self._ledger, passed = settle(self._ledger, self._trigger, self._rules, through)
